@@ -1,0 +1,82 @@
+"""The geometry of a rectified stereo rig."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .errors import StereoError
+
+MAX_BASELINE = 10.0  # metres; anything longer is a calibration made in millimetres or centimetres
+
+
+@dataclass(frozen=True)
+class StereoCamera:
+    """Intrinsics of the rectified left view in pixels, and the baseline in metres.
+
+    `cx_right` is the right view's principal point, where it differs from `cx`.
+    """
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    baseline: float
+    cx_right: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not math.isfinite(value):
+                raise StereoError(f"the calibration's {name} is {value}")
+            if name in ("width", "height", "fx", "fy") and value <= 0:
+                raise StereoError(f"the calibration's {name} is {value:g}; it must be positive")
+        if self.baseline == 0:
+            raise StereoError("the baseline is zero: the right camera's P[3] (Tx) must be -fx * baseline")
+        if self.baseline < 0:
+            raise StereoError(
+                f"the baseline is negative ({self.baseline:.4g} m): left and right are probably swapped, "
+                "or the right camera's P[3] (Tx) has the wrong sign"
+            )
+        if self.baseline >= MAX_BASELINE:
+            raise StereoError(f"the baseline is {self.baseline:.4g} m: it was probably calibrated in millimetres")
+
+    @classmethod
+    def from_projections(cls, left: ArrayLike, right: ArrayLike, width: int, height: int) -> StereoCamera:
+        """From the two 3x4 projection matrices, `P` in a CameraInfo."""
+        matrices = [np.asarray(matrix, float).reshape(3, 4) for matrix in (left, right)]
+        for side, matrix in zip(("left", "right"), matrices, strict=True):
+            if not np.isfinite(matrix).all():
+                raise StereoError(f"the {side} projection matrix P is not finite")
+            if matrix[0, 0] <= 0:
+                raise StereoError(f"the {side} projection matrix P has no focal length: the camera is not calibrated")
+        (fx, _, cx, tx), (_, fy, cy, _), _ = matrices[0].tolist()
+        right_fx, _, right_cx, right_tx = matrices[1][0].tolist()
+        if not math.isclose(fx, right_fx, rel_tol=1e-3):
+            raise StereoError(
+                f"the projection matrices P differ in focal length ({fx:g} and {right_fx:g} px): "
+                "the cameras were not rectified as a pair"
+            )
+        return cls(width, height, fx, fy, cx, cy, (tx - right_tx) / fx, right_cx)
+
+    @property
+    def disparity_offset(self) -> float:
+        """The x_left - x_right of a point at infinity."""
+        return 0.0 if self.cx_right is None else self.cx - self.cx_right
+
+    def depth_at(self, disparity: float) -> float:
+        """Metres; infinite at and beyond the disparity of infinity."""
+        shifted = disparity - self.disparity_offset
+        return self.fx * self.baseline / shifted if shifted > 0 else math.inf
+
+    def points(self, depth: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """HxWx3 metres in the left optical frame (x right, y down, z forward); NaN where the depth is."""
+        out = np.empty((*depth.shape, 3), np.float32) if out is None else out
+        np.multiply(depth, (np.arange(self.width, dtype=np.float32) - self.cx) / self.fx, out=out[..., 0])
+        np.multiply(depth, (np.arange(self.height, dtype=np.float32)[:, None] - self.cy) / self.fy, out=out[..., 1])
+        out[..., 2] = depth
+        return out

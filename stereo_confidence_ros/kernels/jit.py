@@ -1,0 +1,59 @@
+"""Compiling and caching kernels for the CPU."""
+
+import contextlib
+import hashlib
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numba.extending import register_jitable
+
+# PyTorch is loaded by now, so Numba's OpenMP layer joins its thread pool. Two pools would spin against each other.
+numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+
+# Without OpenMP, Numba aborts the process if two threads launch parallel kernels at once.
+_LAUNCH = threading.Lock()
+
+# A helper that kernels call. Reference counts on arrays would cost more than the work itself.
+inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = register_jitable(
+    forceinline=True, _nrt=False, error_model="numpy"
+)
+
+
+@cache
+def _source_digest() -> str:
+    package = Path(__file__).parent.parent
+    files = sorted(path for folder in ("kernels", "matching", "confidence") for path in package.glob(f"{folder}/*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
+
+
+def cpu_kernel(function: Callable[..., None], name: str) -> Callable[..., None]:
+    """Compiles a threaded kernel on first use, and keeps it on disk under `name`."""
+    # Numba only watches the kernel's own file, so the name must change with the helpers that it inlines.
+    function.__qualname__ = f"{name}_{_source_digest()}"
+    compiled = numba.njit(function, parallel=True, nogil=True, error_model="numpy")
+    with contextlib.suppress(RuntimeError):  # no writable folder: compile at every start
+        compiled.enable_caching()
+
+    def launch(*arguments: Any) -> None:
+        arrays = [argument.numpy() if isinstance(argument, torch.Tensor) else argument for argument in arguments]
+        with _LAUNCH:
+            numba.set_num_threads(thread_count())
+            compiled(*arrays)
+
+    return launch
+
+
+def thread_count() -> int:
+    """PyTorch's thread limit is the one limit."""
+    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+
+
+def reuse_large_allocations() -> None:
+    """Freeing one large block makes glibc keep blocks up to that size, so frames stop paying for page faults."""
+    np.empty(31 << 20, np.uint8)

@@ -1,0 +1,107 @@
+"""Per-pixel stages: written once, run as a threaded SIMD loop on the CPU and as a kernel on CUDA."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+
+from .jit import cpu_kernel, inlined, thread_count
+from .pixels import run_of_columns
+from .vector import Lanes, converted, maximum, minimum, reinterpreted
+
+CPU_LANES = 16
+CUDA_BLOCK = 128
+CUDA_WORKERS = 16
+
+
+class Stage:
+    """Wraps `function(worker, n, y, x, *arguments)`; calling it runs that for every pixel of `over`.
+
+    `over` is a tensor whose first axis is the batch and whose last two are rows and columns. `worker` is below
+    `worker_count`, and no two CPU threads have the same.
+    """
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = inlined(function)
+        self.name = function.__name__.strip("_")
+
+    def __call__(self, over: torch.Tensor, *arguments: Any) -> None:
+        batch, height, width = len(over), *over.shape[-2:]
+        arguments = tuple(np.float32(value) if isinstance(value, float) else value for value in arguments)
+        if over.is_cuda:
+            from .cuda import launch
+
+            launch(self.cuda_kernel, (-(-width // CUDA_BLOCK), height, batch), CUDA_BLOCK, width, *arguments)
+        else:
+            arrays = tuple(value.numpy() if isinstance(value, torch.Tensor) else value for value in arguments)
+            self._cpu_kernel(thread_count(), batch, height, width, arrays)
+
+    @cached_property
+    def _cpu_kernel(self) -> Callable[..., None]:
+        return _on_cpu(self)
+
+    @cached_property
+    def cuda_kernel(self) -> Any:
+        from numba import cuda
+
+        function = self.function
+
+        def kernel(width: int, *arguments: Any) -> None:
+            x, y = cuda.blockIdx.x * CUDA_BLOCK + cuda.threadIdx.x, cuda.blockIdx.y
+            if x < width:
+                function(y % CUDA_WORKERS, cuda.blockIdx.z, y, run_of_columns(x, 1), *arguments)
+
+        kernel.__qualname__ = kernel.__name__ = self.name
+        return cuda.jit(kernel)
+
+
+def _on_cpu(stage: Stage) -> Callable[..., None]:
+    function = stage.function
+
+    def kernel(workers: int, batch: int, height: int, width: int, arguments: Any) -> None:
+        for share in prange(workers):
+            worker = np.intp(share)
+            for row in range(batch * height * worker // workers, batch * height * (worker + 1) // workers):
+                for x in range(0, width, CPU_LANES):
+                    function(worker, row // height, row % height, run_of_columns(x, CPU_LANES), *arguments)
+
+    return cpu_kernel(kernel, stage.name)
+
+
+def worker_count(device: torch.device) -> int:
+    return CUDA_WORKERS if device.type == "cuda" else thread_count()
+
+
+@inlined
+def magnitude(value: Lanes) -> Lanes:
+    return reinterpreted(reinterpreted(value, np.int32) & 0x7FFFFFFF, np.float32)
+
+
+@inlined
+def clamped(value: Lanes, low: Lanes, high: Lanes) -> Lanes:
+    """NaN becomes `low`."""
+    return minimum(maximum(value, low), high)
+
+
+@inlined
+def squashed(value: Lanes, half: Lanes) -> Lanes:
+    """Maps any number into (-1, 1), and `half` to one half."""
+    return value / (magnitude(value) + half)
+
+
+@inlined
+def exponential(value: Lanes) -> Lanes:
+    """e ** value, to five digits, for values clamped to +-60."""
+    power = clamped(value, -60, 60) * 1.44269504 + 127
+    whole = converted(power + 0.5, np.int32)
+    rest = (power - converted(whole, np.float32)) * 0.69314718
+    series = 1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * (1 / 24 + rest * (1 / 120)))))
+    return series * reinterpreted(whole << 23, np.float32)
+
+
+@inlined
+def sigmoid(logit: Lanes) -> Lanes:
+    return 1 / (1 + exponential(0 - logit))

@@ -1,0 +1,110 @@
+"""Every setting of the pipeline, declared once. ROS parameters, flags and the docs derive from it."""
+
+import dataclasses
+import numbers
+import os
+import re
+import typing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .errors import StereoError
+
+MATCHERS = ("sgm", "sgm_paper")
+NETWORKS = ("laf_fast", "laf", "ccnn")
+MEASURES = ("mmn", "pkr", "pkrn", "wmn", "lrc", "lrd", "var", "mdd", "da")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a setting means and which values it takes."""
+
+    description: str
+    choices: tuple[Any, ...] = ()
+    limits: tuple[float, float] | None = None
+    step: int = 0
+
+
+def setting(default: Any, description: str, **legal: Any) -> Any:
+    """A dataclass field that carries its `Rule`."""
+    return dataclasses.field(default=default, metadata={"rule": Rule(description, **legal), "help": description})
+
+
+def rule_of(field: dataclasses.Field[Any]) -> Rule:
+    return field.metadata["rule"]
+
+
+def type_of(field: dataclasses.Field[Any]) -> type:
+    """The field's type, without the `None` of an optional one."""
+    return typing.cast(type, (typing.get_args(field.type) or (field.type,))[0])
+
+
+_ACCEPTED: dict[type, tuple[Any, str]] = {
+    bool: (bool, "true or false"),
+    int: (numbers.Integral, "a whole number"),
+    float: (numbers.Real, "a number"),
+    str: (str, "text"),
+    Path: (str | os.PathLike, "a path"),
+}
+
+
+def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    if value is None and field.default is None:
+        return None
+    kind, rule = type_of(field), rule_of(field)
+    accepted, wanted = _ACCEPTED[kind]
+    if kind is int and isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if not isinstance(value, accepted) or isinstance(value, bool) != (kind is bool):
+        raise StereoError(f"{field.name} must be {wanted}, not {value!r}")
+    if rule.choices and value not in rule.choices:
+        raise StereoError(f"{field.name} must be one of {', '.join(map(str, rule.choices))}, not {value!r}")
+    if rule.limits and not rule.limits[0] <= value <= rule.limits[1]:
+        raise StereoError(f"{field.name} must be from {rule.limits[0]:g} to {rule.limits[1]:g}, not {value!r}")
+    if rule.step and value % rule.step:
+        raise StereoError(f"{field.name} must be a multiple of {rule.step}, not {value!r}")
+    return kind(value)
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Base of dataclasses made of `setting` fields: an illegal value never makes an instance."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, _checked(field, getattr(self, field.name)))
+
+
+@dataclass(frozen=True)
+class Settings(Checked):
+    """How pairs are matched and which pixels are kept. Disparities are in pixels of the input."""
+
+    matcher: str = setting("sgm", "The stereo matcher.", choices=MATCHERS)
+    confidence: str = setting(
+        "laf_fast", "The confidence network, or a hand-crafted measure.", choices=NETWORKS + MEASURES
+    )
+    device: str = setting("auto", "cpu, cuda, cuda:N, or auto for a GPU that passes its start-up check, else the CPU.")
+    weights: Path | None = setting(None, "A weight file, or a folder of them, to use instead of the shipped weights.")
+    threads: int | None = setting(None, "The most CPU threads to use; all cores if unset.", limits=(1, 1024))
+    min_depth: float | None = setting(None, "Nearer points get no depth, in metres.", limits=(0, 1e6))
+    max_depth: float | None = setting(None, "Farther points get no depth, in metres.", limits=(1e-3, 1e6))
+    mask: Path | None = setting(None, "An image of the left view's size, black where the robot's own body is.")
+    min_disparity: int = setting(0, "The smallest disparity searched, in pixels.", limits=(-1024, 1024))
+    disparity_range: int = setting(
+        128, "How many disparities are searched. More sees nearer and takes longer.", limits=(16, 512), step=16
+    )
+    error_tolerance: int = setting(2, "A disparity within this many pixels counts as right.", limits=(1, 3))
+    adaptive_threshold: bool = setting(True, "Let ThresNet recalibrate a network's confidence for each frame.")
+    min_confidence: float = setting(0.5, "No pixel of lower confidence is kept.", limits=(0, 1))
+    error_budget: float = setting(
+        0.02, "The expected share of wrong pixels among those kept; 1 leaves only min_confidence.", limits=(1e-4, 1)
+    )
+    downscale: int = setting(1, "Match at 1/2 or 1/4 size; outputs keep the input's size.", choices=(1, 2, 4))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch(r"auto|cpu|cuda(:\d{1,2})?", self.device):
+            raise StereoError(f"device must be auto, cpu, cuda or cuda:N, not {self.device!r}")
+        if self.min_depth and self.max_depth and self.min_depth >= self.max_depth:
+            raise StereoError(f"min_depth ({self.min_depth:g} m) must be less than max_depth ({self.max_depth:g} m)")

@@ -1,0 +1,89 @@
+"""Census SGM written for reading: whole volumes, no tricks. Every kernel must equal it."""
+
+import numpy as np
+
+from stereo_confidence_ros.matching.match import MAX_COST, TOP_K
+from stereo_confidence_ros.matching.profile import LEAD_IN_ROWS, band_rows
+
+
+def census(image, offsets):
+    height, width = image.shape
+    ys, xs = np.mgrid[:height, :width]
+    return np.stack([image[(ys + dy).clip(0, height - 1), (xs + dx).clip(0, width - 1)] < image for dy, dx in offsets])
+
+
+def cost_volume(left, right, profile, first, count):
+    left_bits, right_bits = census(left, profile.census), census(right, profile.census)
+    width = left.shape[1]
+    volume = np.empty((*left.shape, count), np.int32)
+    for d in range(count):
+        xs = np.arange(width) - first - d
+        distance = (left_bits != right_bits[:, :, xs.clip(0, width - 1)]).sum(0)
+        volume[..., d] = np.where((xs >= 0) & (xs < width), distance, profile.outside_cost)
+    return volume
+
+
+def path_costs(volume, image, profile, dy, dx):
+    if dy == 0:
+        return path_costs(volume.swapaxes(0, 1), image.T, profile, dx, 0).swapaxes(0, 1)
+    height, width = image.shape
+    paths = volume.copy()
+    xs = np.array([x for x in range(width) if 0 <= x - dx < width], int)
+    for y in list(range(height))[::dy][1:]:
+        before = paths[y - dy, xs - dx]
+        lowest = before.min(1, keepdims=True)
+        contrast = np.abs(image[y, xs].astype(int) - image[y - dy, xs - dx])[:, None]
+        jump = np.maximum(profile.jump_penalty - profile.edge_discount * contrast, profile.edge_jump_penalty)
+        padded = np.pad(before, ((0, 0), (1, 1)), constant_values=10_000)
+        step = np.minimum(padded[:, :-2], padded[:, 2:]) + profile.step_penalty
+        paths[y, xs] += np.minimum(np.minimum(before, step), lowest + jump) - lowest
+    return paths
+
+
+def total_costs(left, right, profile, first, count):
+    volume = cost_volume(left, right, profile, first, count)
+    directions = [(0, 1), (0, -1), (1, 0), (-1, 0)] + [(1, 1), (1, -1), (-1, 1), (-1, -1)] * profile.diagonals
+    totals, rows = np.empty_like(volume), band_rows(len(left))
+    for top in range(0, len(left), rows):
+        start, stop = max(top - LEAD_IN_ROWS, 0), top + rows + LEAD_IN_ROWS
+        band = sum(path_costs(volume[start:stop], left[start:stop], profile, *direction) for direction in directions)
+        totals[top : top + rows] = band[top - start :][:rows]
+    return np.minimum(totals, MAX_COST)
+
+
+def reference_planes(left, right, profile, first, count):
+    """The cues and the curve of a Match, for one pair."""
+    totals = total_costs(left, right, profile, first, count)
+    height, width = left.shape
+    ys, xs = np.mgrid[:height, :width]
+    winner, numbers = totals.argmin(2), np.arange(count)
+    right_view = np.full((height, width + count, count), 10_000, np.int32)
+    for d in range(count):
+        right_view[:, count - d : count - d + width, d] = totals[..., d]
+    cues = [
+        winner,
+        totals.min(2),
+        totals[ys, xs, np.where(winner > 0, winner - 1, 1)],
+        totals[ys, xs, np.where(winner < count - 1, winner + 1, winner - 1)],
+        np.where(np.abs(numbers - winner[..., None]) > 1, totals, MAX_COST).min(2),
+        right_view.argmin(2)[ys, xs - winner + count],
+        right_view.min(2)[ys, xs - winner + count],
+    ]
+    padded = np.pad(totals, ((0, 0), (0, 0), (1, max(1, TOP_K - count))), constant_values=MAX_COST)
+    dips = (totals < padded[..., :count]) & (totals <= padded[..., 2 : count + 2]) & (numbers != winner[..., None])
+    curve = [
+        *np.moveaxis(np.sort(padded, 2)[..., :TOP_K], 2, 0),
+        np.where(dips, totals, totals.max(2, keepdims=True)).min(2),
+        totals.sum(2),
+        (totals**2).sum(2),
+    ]
+    return np.stack(cues), np.stack(curve)
+
+
+def textured_pair(height, width, shift, seed=0):
+    """A noisy pair at one disparity, with a flat patch that makes ties."""
+    random = np.random.default_rng(seed)
+    scene = random.integers(0, 40, (height, width)) + 200 * (random.random((height, width)) < 0.1)
+    scene[height // 3 : height // 2, width // 3 : width // 2] = 128
+    right = np.roll(scene, -shift, 1) + (random.random(scene.shape) < 0.3) * random.integers(0, 12, scene.shape)
+    return scene.astype(np.uint8), right.astype(np.uint8)
