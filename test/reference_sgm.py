@@ -42,7 +42,7 @@ def path_costs(volume, image, profile, dy, dx):
 
 def total_costs(left, right, profile, first, count):
     volume = cost_volume(left, right, profile, first, count)
-    directions = [(0, 1), (0, -1), (1, 0), (-1, 0)] + [(1, 1), (1, -1), (-1, 1), (-1, -1)] * profile.diagonals
+    directions = [(0, 1), (0, -1), (1, 0), (-1, 0)] + [(1, 1), (1, -1), (-1, 1), (-1, -1)] * (profile.axes == 4)
     totals, rows = np.empty_like(volume), band_rows(len(left))
     for top in range(0, len(left), rows):
         start, stop = max(top - LEAD_IN_ROWS, 0), top + rows + LEAD_IN_ROWS

@@ -11,6 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 # PyTorch is loaded by now, so Numba's OpenMP layer joins its thread pool. Two pools would spin against each other.
@@ -18,6 +19,10 @@ numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
 # Without OpenMP, Numba aborts the process if two threads launch parallel kernels at once.
 _LAUNCH = threading.Lock()
+
+FLOAT_LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+
+_KERNEL_SOURCES = ("kernels/*.py", "matching/*.py", "confidence/*.py", "depth.py", "frame.py")
 
 # A helper that kernels call. Reference counts on arrays would cost more than the work itself.
 inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = register_jitable(
@@ -28,7 +33,7 @@ inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = register_jitable(
 @cache
 def _source_digest() -> str:
     package = Path(__file__).parent.parent
-    files = sorted(path for folder in ("kernels", "matching", "confidence") for path in package.glob(f"{folder}/*.py"))
+    files = sorted(path for pattern in _KERNEL_SOURCES for path in package.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
 
 

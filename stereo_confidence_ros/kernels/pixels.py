@@ -1,13 +1,12 @@
 """Reading and writing images in per-pixel stages.
 
-A stage handles a run of neighbouring columns at once: sixteen on a CPU, one per CUDA thread. It reads float32
+A stage handles a run of neighbouring columns at once: a register's worth on a CPU, one per CUDA thread. It reads float32
 vectors from contiguous arrays whose last two axes are rows and columns. Reads outside the image repeat its edge,
 and writes outside it are dropped.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -64,7 +63,7 @@ def finer(x: Lanes, factor: Any) -> Lanes:
 
 @primitive
 def coarser(x: Lanes, phase: Any, factor: Any) -> Lanes:
-    """(x + phase) // factor, of the columns that a stage was given. The constant factor divides sixteen."""
+    """(x + phase) // factor, of the columns that a stage was given. The constant factor is 2 or 4."""
     if not _literals(phase, factor):
         return None
     shift, divisor = phase.literal_value, factor.literal_value
@@ -106,112 +105,120 @@ def _row(emit: Emitter) -> tuple[ir.Value, ir.Value]:
     return builder.gep(array.data, [builder.mul(row, width)]), width
 
 
-def _inside_or_edge(
-    emit: Emitter, x: Columns, width: ir.Value, inside: Callable[[], None], edge: Callable[[Any, Any], None]
-) -> None:
-    """Emits `inside` for runs within the row, and a loop of `edge(lane, column)` for the rest."""
-    builder, first = emit.builder, emit.values[2]
-    if len(x.offsets) == 1:
-        edge(INT32(0), first)
-        return
-    fits = builder.and_(
-        builder.icmp_signed(">=", first, INT64(0)),
-        builder.icmp_signed("<", builder.add(first, INT64(x.offsets[-1])), width),
-    )
-    with builder.if_else(fits, likely=True) as (then, otherwise):
-        with then:
-            inside()
-        with otherwise:
-            offsets = ir.VectorType(INT64, len(x.offsets))(list(x.offsets))
-            table = cgutils.global_constant(builder, builder.module.get_unique_name("offsets"), offsets)
-            table = builder.bitcast(table, INT64.as_pointer())
-            # A count that LLVM cannot see keeps it from unrolling this rare loop at every use.
-            count = builder.select(builder.icmp_signed(">", width, INT64(0)), INT64(len(x.offsets)), width)
-            with cgutils.for_range(builder, count) as loop:
-                edge(loop.index, builder.add(first, builder.load(builder.gep(table, [loop.index]))))
+class _Span:
+    """The stretch of a row that the columns in a call's third argument cover, and how to reach it."""
+
+    def __init__(self, emit: Emitter) -> None:
+        array, x = emit.kinds[0], emit.kinds[2]
+        self.emit, self.first = emit, emit.values[2]
+        self.row, self.width = _row(emit)
+        dtype = types.uint8 if array.dtype == types.boolean else array.dtype
+        self.lanes = Vector(dtype, len(x.offsets))
+        self.padded = Vector(dtype, 1 << x.offsets[-1].bit_length())
+
+    def address(self, row: ir.Value) -> ir.Value:
+        return self.emit.builder.bitcast(self.emit.builder.gep(row, [self.first]), self.padded.llvm.as_pointer())
+
+    def inside_or_edge(self) -> Any:
+        builder = self.emit.builder
+        end = builder.add(self.first, INT64(self.padded.lanes))
+        fits = builder.and_(builder.icmp_signed(">=", self.first, INT64(0)), builder.icmp_signed("<=", end, self.width))
+        return builder.if_else(fits, likely=True)
+
+    def columns(self) -> ir.Value:
+        builder, lanes = self.emit.builder, self.padded.lanes
+        numbers = ir.VectorType(INT32, lanes)(list(range(lanes)))
+        return builder.add(self.emit.splat(builder.trunc(self.first, INT32), lanes), numbers)
+
+    def within(self) -> ir.Value:
+        width = self.emit.splat(self.emit.builder.trunc(self.width, INT32), self.padded.lanes)
+        return self.emit.builder.icmp_unsigned("<", self.columns(), width)
+
+    def masked(self, operation: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
+        element = "f32" if self.padded.is_float else f"i{self.padded.dtype.bitwidth}"
+        return self.emit.call(f"llvm.masked.{operation}.v{self.padded.lanes}{element}.p0", returns, *arguments)
+
+    def edge_values(self, row: ir.Value) -> ir.Value:
+        builder, columns = self.emit.builder, self.columns()
+        ends = (builder.load(builder.gep(row, [index])) for index in (INT64(0), builder.sub(self.width, INT64(1))))
+        before = builder.icmp_signed("<", columns, columns.type(None))
+        repeated = builder.select(before, *(self.emit.splat(end, self.padded.lanes) for end in ends))
+        return self.masked("load", self.padded.llvm, self.address(row), INT32(1), self.within(), repeated)
 
 
-def _stored(array: Any, lanes: int) -> Vector:
-    return Vector(types.uint8 if array.dtype == types.boolean else array.dtype, lanes)
+def _read_planes(emit: Emitter, count: int) -> list[ir.Value]:
+    builder, x, span = emit.builder, emit.kinds[2], _Span(emit)
+    plane = builder.mul(span.width, builder.extract_value(emit.array(0).shape, emit.kinds[0].ndim - 2))
+    rows = [builder.gep(span.row, [builder.mul(plane, INT64(number))]) for number in range(count)]
+    if span.lanes.lanes == 1:
+        column = _clamped(builder, span.first, span.width)
+        values = [emit.splat(builder.load(builder.gep(row, [column])), 1) for row in rows]
+    else:
+        slots = [cgutils.alloca_once(builder, span.padded.llvm) for _ in rows]
+        with span.inside_or_edge() as (inside, edge):
+            with inside:
+                for row, slot in zip(rows, slots, strict=True):
+                    builder.store(builder.load(span.address(row), align=1), slot)
+            with edge:
+                for row, slot in zip(rows, slots, strict=True):
+                    builder.store(span.edge_values(row), slot)
+        values = [emit.shuffle(builder.load(slot), list(x.offsets)) for slot in slots]
+    return [emit.convert(value, span.lanes, x.floats) for value in values]
 
 
 @primitive
 def read(array: Any, index: Any, x: Lanes) -> Lanes:
     """array[*index, x] as float32."""
-    stored = _stored(array, len(x.offsets))
-
-    def fetch(emit: Emitter) -> ir.Value:
-        builder = emit.builder
-        row, width = _row(emit)
-        result = cgutils.alloca_once(builder, stored.llvm)
-
-        def inside() -> None:
-            span = ir.VectorType(stored.llvm.element, x.offsets[-1] + 1)
-            values = builder.load(builder.bitcast(builder.gep(row, [emit.values[2]]), span.as_pointer()), align=1)
-            builder.store(emit.shuffle(values, list(x.offsets)), result)
-
-        def edge(lane: ir.Value, column: ir.Value) -> None:
-            value = builder.load(builder.gep(row, [_clamped(builder, column, width)]))
-            builder.store(builder.insert_element(builder.load(result), value, lane), result)
-
-        _inside_or_edge(emit, x, width, inside, edge)
-        return emit.convert(builder.load(result), stored, x.floats)
-
-    return x.floats, fetch
+    return x.floats, lambda emit: _read_planes(emit, 1)[0]
 
 
-def _each_lane_within(emit: Emitter, width: ir.Value, action: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
-    def edge(lane: ir.Value, column: ir.Value) -> None:
-        with emit.builder.if_then(emit.builder.icmp_unsigned("<", column, width)):
-            action(lane, column)
-
-    return edge
+@primitive
+def read_planes(array: Any, index: Any, x: Lanes, count: Any) -> Lanes:
+    """A tuple of `read`s from a constant number of planes, from the indexed one on."""
+    if not _literals(count):
+        return None
+    kind = types.UniTuple(x.floats, count.literal_value)
+    return kind, lambda emit: emit.context.make_tuple(emit.builder, kind, _read_planes(emit, kind.count))
 
 
 @primitive
 def write(array: Any, index: Any, x: Lanes, vector: Lanes) -> Lanes:
     """array[*index, x] = vector, for the columns that a stage was given."""
-    stored = _stored(array, len(x.offsets))
 
     def put(emit: Emitter) -> None:
-        builder = emit.builder
-        row, width = _row(emit)
-        values = emit.convert(emit.values[3], vector, stored)
-
-        def inside() -> None:
-            builder.store(values, builder.bitcast(builder.gep(row, [emit.values[2]]), values.type.as_pointer()), 1)
-
-        def single(lane: ir.Value, column: ir.Value) -> None:
-            builder.store(builder.extract_element(values, lane), builder.gep(row, [column]))
-
-        _inside_or_edge(emit, x, width, inside, _each_lane_within(emit, width, single))
+        builder, span = emit.builder, _Span(emit)
+        values = emit.convert(emit.values[3], vector, span.lanes)
+        if vector.lanes == 1:
+            builder.store(builder.extract_element(values, INT32(0)), builder.gep(span.row, [span.first]))
+            return
+        with span.inside_or_edge() as (inside, edge):
+            with inside:
+                builder.store(values, span.address(span.row), 1)
+            with edge:
+                span.masked("store", ir.VoidType(), values, span.address(span.row), INT32(1), span.within())
 
     return types.none, put
 
 
 @primitive
-def tally(image: Any, index: Any, x: Lanes, counts: Any, bins: Lanes) -> Lanes:
-    """counts[bins] += 1 for the columns that lie within `image`. On a CPU, threads must not share `counts`."""
+def tally(counts: Any, bins: Lanes) -> Lanes:
+    """counts[bins] += 1, in int32. On a CPU, threads must not share `counts`."""
 
     def count(emit: Emitter) -> None:
-        builder = emit.builder
-        _, width = _row(emit)
-        numbers = emit.convert(emit.values[4], bins, Vector(types.int32, bins.lanes))
-
-        def single(lane: ir.Value, _column: Any = None) -> None:
-            address = builder.gep(emit.array(3).data, [builder.extract_element(numbers, lane)])
+        for address in _addresses(emit):
             if bins.lanes == 1:
-                builder.atomic_rmw("add", address, INT32(1), "monotonic")
+                emit.builder.atomic_rmw("add", address, INT32(1), "monotonic")
             else:
-                builder.store(builder.add(builder.load(address), INT32(1)), address)
-
-        def inside() -> None:
-            for lane in range(bins.lanes):
-                single(INT32(lane))
-
-        _inside_or_edge(emit, x, width, inside, _each_lane_within(emit, width, single))
+                emit.builder.store(emit.builder.add(emit.builder.load(address), INT32(1)), address)
 
     return types.none, count
+
+
+def _addresses(emit: Emitter) -> list[ir.Value]:
+    """Of the first argument's elements at the positions in the second."""
+    kind, data = emit.kinds[1], emit.array(0).data
+    numbers = emit.convert(emit.values[1], kind, Vector(types.int32, kind.lanes))
+    return [emit.builder.gep(data, [emit.builder.extract_element(numbers, INT32(lane))]) for lane in range(kind.lanes)]
 
 
 @primitive
@@ -219,11 +226,9 @@ def lookup(table: Any, positions: Lanes) -> Lanes:
     """table[positions] of a float32 table; the positions must lie within it."""
 
     def gather(emit: Emitter) -> ir.Value:
-        builder, result = emit.builder, positions.llvm(ir.Undefined)
-        numbers = emit.convert(emit.values[1], positions, Vector(types.int32, positions.lanes))
-        for lane in map(INT32, range(positions.lanes)):
-            address = builder.gep(emit.array(0).data, [builder.extract_element(numbers, lane)])
-            result = builder.insert_element(result, builder.load(address), lane)
+        result = positions.llvm(ir.Undefined)
+        for lane, address in enumerate(_addresses(emit)):
+            result = emit.builder.insert_element(result, emit.builder.load(address), INT32(lane))
         return result
 
     return positions, gather
@@ -242,14 +247,16 @@ def dense(inputs: Any, parameters: Any, outputs: Any, rectify: Any) -> Lanes:
 
     def layer(emit: Emitter) -> ir.Value:
         builder, data = emit.builder, emit.array(1).data
+        if lanes > 1:
+            # Hides the address, or LLVM would hoist every weight out of the pixel loop as a whole vector.
+            data = builder.asm(ir.FunctionType(data.type, [data.type]), "", "=r,0", [data], side_effect=True)
 
         def parameter(row: int, column: int) -> ir.Value:
             return emit.splat(builder.load(builder.gep(data, [INT32(row * count + column)])), lanes)
 
         sums = [parameter(0, column) for column in range(count)]
         for row, value in enumerate(cgutils.unpack_tuple(builder, emit.values[0]), start=1):
-            products = (builder.fmul(value, parameter(row, column), flags=["contract"]) for column in range(count))
-            sums = [builder.fadd(*pair, flags=["contract"]) for pair in zip(sums, products, strict=True)]
+            sums = [emit.multiply_add(value, parameter(row, column), total) for column, total in enumerate(sums)]
         if rectify.literal_value:
             zero = inputs.dtype.llvm(None)
             sums = [builder.select(builder.fcmp_ordered(">", total, zero), total, zero) for total in sums]

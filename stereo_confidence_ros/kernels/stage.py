@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from numba import prange
 
-from .jit import cpu_kernel, inlined, thread_count
+from .jit import FLOAT_LANES, cpu_kernel, inlined, thread_count
 from .pixels import run_of_columns
 from .vector import Lanes, converted, maximum, minimum, reinterpreted
 
-CPU_LANES = 16
 CUDA_BLOCK = 128
 CUDA_WORKERS = 16
 
@@ -65,8 +64,8 @@ def _on_cpu(stage: Stage) -> Callable[..., None]:
         for share in prange(workers):
             worker = np.intp(share)
             for row in range(batch * height * worker // workers, batch * height * (worker + 1) // workers):
-                for x in range(0, width, CPU_LANES):
-                    function(worker, row // height, row % height, run_of_columns(x, CPU_LANES), *arguments)
+                for x in range(0, width, FLOAT_LANES):
+                    function(worker, row // height, row % height, run_of_columns(x, FLOAT_LANES), *arguments)
 
     return cpu_kernel(kernel, stage.name)
 

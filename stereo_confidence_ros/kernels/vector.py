@@ -85,11 +85,16 @@ class Emitter:
             return self.builder.fcmp_ordered(symbol, first, second)
         return (self.builder.icmp_signed if kind.dtype.signed else self.builder.icmp_unsigned)(symbol, first, second)
 
+    def multiply_add(self, first: ir.Value, second: ir.Value, addend: ir.Value) -> ir.Value:
+        return self.builder.fadd(self.builder.fmul(first, second, flags=["contract"]), addend, flags=["contract"])
+
     def intrinsic(self, name: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
         """Calls an LLVM intrinsic that is overloaded on one integer vector type."""
         kind = arguments[0].type
+        return self.call(f"llvm.{name}.v{kind.count}i{kind.element.width}", returns, *arguments)
+
+    def call(self, name: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
         signature = ir.FunctionType(returns, [argument.type for argument in arguments])
-        name = f"llvm.{name}.v{kind.count}i{kind.element.width}"
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), arguments)
 
 

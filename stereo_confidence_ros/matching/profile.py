@@ -1,9 +1,17 @@
 """The constants that define a census SGM. The CPU and CUDA kernels read the same ones."""
 
 from dataclasses import dataclass
+from typing import Any
 
-CENSUS_REACH = 4  # no census offset is longer
-BAND_ROWS = 48
+import torch
+
+from ..kernels.jit import inlined
+from ..kernels.pixels import beside, read, write
+from ..kernels.stage import Stage, magnitude
+from ..kernels.vector import Lanes, maximum
+
+CENSUS_REACH = 3  # no census offset is longer
+BAND_ROWS = 64
 LEAD_IN_ROWS = 12
 
 
@@ -12,16 +20,12 @@ class Profile:
     """The penalties of all the paths of one half sweep must fit a byte together."""
 
     census: tuple[tuple[int, int], ...]  # up to 32 (dy, dx), each compared with the centre
-    diagonals: bool  # eight paths instead of four
+    axes: int  # 2, or 4 with the diagonals; a path runs each way along each
     step_penalty: int  # P1
     jump_penalty: int  # P2 in flat image regions...
     edge_discount: int  # ...less this per grey level between neighbours...
     edge_jump_penalty: int  # ...down to this
     outside_cost: int  # of a match outside the right image
-
-    @property
-    def penalties(self) -> tuple[int, int, int, int]:
-        return self.step_penalty, self.jump_penalty, self.edge_discount, self.edge_jump_penalty
 
 
 def band_rows(height: int) -> int:
@@ -33,9 +37,35 @@ def band_rows(height: int) -> int:
     return -(-height // bands)
 
 
+@inlined
+def direction(axis: int, axes: int) -> tuple[int, int]:
+    """(dy, dx): along the row first, then down the image from the leftmost slant."""
+    return (0, 1) if axis == 0 else (1, axis - axes // 2)
+
+
+@Stage
+def _discount_edges(
+    _worker: int, n: int, y: int, x: Lanes, image: Any, jump: int, discount: int, edge_jump: int, jumps: Any
+) -> None:
+    axes = jumps.shape[1]
+    for axis in range(axes):
+        dy, dx = direction(axis, axes)
+        contrast = magnitude(read(image, (n, y), beside(x, -1)) - read(image, (n, y - dy), beside(x, -1 - dx)))
+        write(jumps, (n, axis, y), x, maximum(jump - discount * contrast, edge_jump))
+
+
+def jump_penalties(profile: Profile, image: torch.Tensor) -> torch.Tensor:
+    """uint8 N x axes x (H + 1) x (W + 2): at [y, x + 1], P2 between pixel (y, x) and the one before it on an axis."""
+    batch, height, width = image.shape
+    jumps = image.new_empty(batch, profile.axes, height + 1, width + 2)
+    _discount_edges(jumps, image, profile.jump_penalty, profile.edge_discount, profile.edge_jump_penalty, jumps)
+    return jumps
+
+
 _SQUARE = tuple((dy, dx) for dy in range(-2, 3) for dx in range(-2, 3) if dy or dx)
+_CHEQUERED = tuple((dy, dx) for dy in range(-3, 4) for dx in range(-3, 4) if (dy or dx) and (dy + dx) % 2 == 0)
 
 PROFILES = {
-    "sgm": Profile(_SQUARE, False, 24, 127, 4, 40, 10),
-    "sgm_paper": Profile(_SQUARE, True, 2, 32, 0, 32, 24),
+    "sgm": Profile(_CHEQUERED, 2, 16, 127, 6, 40, 12),
+    "sgm_paper": Profile(_SQUARE, 4, 2, 32, 0, 32, 24),
 }

@@ -4,11 +4,12 @@ from typing import Any
 
 import torch
 
-from ..kernels.pixels import beside, finer, read, write
+from ..kernels.pixels import read, write
 from ..kernels.stage import Stage
 from ..kernels.vector import Lanes, maximum
 from .match import ABOVE, BELOW, BEST, CUE_COUNT, CURVE_COUNT, WINNER, Match, Needs
 from .profile import Profile
+from .scaling import scaled_search, shrunk
 from .sgm_cpu import CpuKernels
 
 
@@ -18,27 +19,6 @@ def _interpolate(_worker: int, n: int, y: int, x: Lanes, cues: Any, min_disparit
     below, above = read(cues, (n, BELOW, y), x), read(cues, (n, ABOVE, y), x)
     rise = maximum(maximum(below, above) - read(cues, (n, BEST, y), x), 1)
     write(disparity, (n, y), x, read(cues, (n, WINNER, y), x) + min_disparity + (below - above) / (2 * rise))
-
-
-@Stage
-def _halve(_worker: int, n: int, y: int, x: Lanes, image: Any, half: Any) -> None:
-    even = finer(x, 2)
-    upper = read(image, (n, 2 * y), even) + read(image, (n, 2 * y), beside(even, 1))
-    lower = read(image, (n, 2 * y + 1), even) + read(image, (n, 2 * y + 1), beside(even, 1))
-    write(half, (n, y), x, (upper + lower + 2) * 0.25)
-
-
-def _halved(image: torch.Tensor) -> torch.Tensor:
-    batch, height, width = image.shape
-    half = image.new_empty(batch, (height + 1) // 2, (width + 1) // 2)
-    _halve(half, image, half)
-    return half
-
-
-def scaled_search(min_disparity: int, disparity_range: int, factor: int) -> tuple[int, int]:
-    """The search that covers the same scene in images `factor` times smaller."""
-    first = min_disparity // factor
-    return first, max(-(-(min_disparity + disparity_range) // factor) - first, 4)
 
 
 class Sgm:
@@ -51,7 +31,7 @@ class Sgm:
     def __call__(self, left: torch.Tensor, right: torch.Tensor, min_disparity: int, disparity_range: int) -> Match:
         halved = None
         if self._needs.halved:
-            halved = self._match(_halved(left), _halved(right), *scaled_search(min_disparity, disparity_range, 2))
+            halved = self._match(shrunk(left, 2), shrunk(right, 2), *scaled_search(min_disparity, disparity_range, 2))
         return self._match(left, right, min_disparity, disparity_range, self._needs.curve, halved)
 
     def _match(

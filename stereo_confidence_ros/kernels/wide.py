@@ -1,9 +1,10 @@
-"""Operations on wide vectors of unsigned integers, for the CPU matcher. Nothing checks bounds."""
+"""Operations on vectors wider than a register, for CPU-only kernels. Integers are unsigned. Nothing checks bounds."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from .vector import INT32, Emitter, Lanes, Vector, primitive
 
@@ -18,7 +19,7 @@ def counting(dtype: Any, lanes: Any) -> Lanes:
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     kind = Vector(dtype.instance_type, lanes.literal_value)
-    return kind, lambda _: kind.llvm([lane % (1 << kind.dtype.bitwidth) for lane in range(kind.lanes)])
+    return kind, lambda _: kind.llvm([(float if kind.is_float else int)(lane) for lane in range(kind.lanes)])
 
 
 @primitive
@@ -47,6 +48,33 @@ def element(array: Any, offset: Any) -> Lanes:
 
 
 @primitive
+def broadcast_each(array: Any, offset: Any, like: Lanes, count: Any) -> Lanes:
+    """A tuple of a constant number of vectors, each filled with the next element from a flat offset on."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    kind = types.UniTuple(like, count.literal_value)
+
+    def fetch(emit: Emitter) -> ir.Value:
+        first = emit.builder.gep(emit.array(0).data, [emit.scalar(1)])
+        elements = (emit.builder.load(emit.builder.gep(first, [INT32(index)])) for index in range(kind.count))
+        return emit.context.make_tuple(emit.builder, kind, [emit.splat(value, like.lanes) for value in elements])
+
+    return kind, fetch
+
+
+@primitive
+def add_products(sums: Any, vector: Lanes, factors: Any) -> Lanes:
+    """sums[i] + vector * factors[i], over tuples of float vectors."""
+
+    def add(emit: Emitter) -> ir.Value:
+        pairs = zip(*(cgutils.unpack_tuple(emit.builder, emit.values[index]) for index in (0, 2)), strict=True)
+        totals = [emit.multiply_add(emit.values[1], factor, total) for total, factor in pairs]
+        return emit.context.make_tuple(emit.builder, sums, totals)
+
+    return sums, add
+
+
+@primitive
 def saturating_add(vector: Lanes, addend: Lanes) -> Lanes:
     return vector, lambda emit: emit.intrinsic("uadd.sat", vector.llvm, emit.values[0], emit.vector(1, vector))
 
@@ -67,6 +95,26 @@ def _reduction(name: str, vector: Vector) -> Any:
 @primitive
 def smallest(vector: Lanes) -> Lanes:
     return _reduction("umin", vector)
+
+
+@primitive
+def smallest_byte(vector: Lanes) -> Lanes:
+    """The minimum, in every lane. Each step of a path waits for it, so it is worth an instruction set's own help."""
+
+    def reduce(emit: Emitter) -> ir.Value:
+        builder, value = emit.builder, emit.values[0]
+        if "+sse4.1" not in emit.context.codegen().magic_tuple()[2]:
+            return emit.splat(emit.intrinsic("vector.reduce.umin", value.type.element, value), vector.lanes)
+        while (half := value.type.count // 2) >= 16:
+            halves = (emit.shuffle(value, list(range(start, start + half))) for start in (0, half))
+            value = emit.intrinsic("umin", ir.VectorType(value.type.element, half), *halves)
+        words = ir.VectorType(ir.IntType(16), 8)
+        high = builder.bitcast(builder.lshr(builder.bitcast(value, words), words([8] * 8)), value.type)
+        pairs = builder.bitcast(emit.intrinsic("umin", value.type, value, high), words)
+        lowest = emit.call("llvm.x86.sse41.phminposuw", words, pairs)
+        return emit.shuffle(builder.bitcast(lowest, value.type), [0] * vector.lanes)
+
+    return vector, reduce
 
 
 @primitive

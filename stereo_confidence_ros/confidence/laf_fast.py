@@ -1,0 +1,56 @@
+"""`laf_fast`: LAF-Net on cells of 4x4 pixels, then a correction of the disparity and a head at full size."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..matching import Match, Needs
+from . import cells
+from .correction import Correction
+from .estimator import Estimator, Prediction
+from .laf import LafConfig, LAFNet
+from .pixel_head import PixelHead
+
+REAL_TIME = LafConfig(
+    cost=cells.COST_CHANNELS,
+    disparity=cells.DISPARITY_CHANNELS,
+    image=cells.IMAGE_CHANNELS,
+    steps=2,
+    width=16,
+    branch_kernels=(1,),
+    attention_kernels=(1,),
+    fusion_kernels=(1,),
+    scale_kernels=(1,),
+    predictor_kernels=(3, 1),
+    pyramid=(32, 48, 48),
+)
+
+
+class FastLaf(Estimator):
+    """Keywords replace fields of the `LafConfig`."""
+
+    needs = Needs(halved=True)
+
+    def __init__(self, **switches: Any) -> None:
+        super().__init__()
+        config = replace(REAL_TIME, **switches)
+        self.network = LAFNet(config)
+        self.correction = Correction(config.width)
+        self.head = PixelHead()
+
+    def _judge_cells(self, match: Match) -> tuple[Tensor, dict[str, Tensor]]:
+        described = cells.describe_cells(match)
+        logit, features = self.network(described.inputs)
+        parts = self.correction(described.summary, logit, features)
+        planes = [parts["cell_disparity"], described.summary[:, cells.BRIGHTNESS, None], parts["cell_context"]]
+        return torch.cat(planes, 1), {**parts, "cell_logit": logit, "cell_summary": described.summary}
+
+    def forward(self, match: Match) -> Prediction:
+        planes, cell_parts = self._judge_cells(match)
+        disparity, logits, pixel_parts = self.head(match, planes)
+        return Prediction(disparity, logits, cell_parts | pixel_parts)
+
+    def estimate(self, match: Match, tolerance: int) -> tuple[Tensor, Tensor]:
+        return self.head.estimate(match, self._judge_cells(match)[0], tolerance)

@@ -1,0 +1,156 @@
+"""Hand-crafted confidence measures, each turned into a probability by a learned rising curve.
+
+A measure's function returns its score squashed into (-1, 1), which keeps the ranking.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate, softplus
+
+from ..kernels.jit import inlined
+from ..kernels.pixels import beside, column_numbers, lookup, read, write
+from ..kernels.stage import Stage, clamped, magnitude, squashed
+from ..kernels.vector import Lanes, filled, minimum, where
+from ..matching import Match, Needs
+from ..matching import match as planes
+from .estimator import TOLERANCES, Estimator, Prediction
+
+BINS = 2048
+KNOTS = 65
+ETA = 0.1  # keeps ratios of costs finite
+RADIUS = 5  # windows are 11x11
+WINDOW = (2 * RADIUS + 1) ** 2
+
+
+@inlined
+def _lowest_two(cues: Any, n: int, y: int, x: Lanes) -> tuple[Lanes, Lanes]:
+    neighbours = minimum(read(cues, (n, planes.BELOW, y), x), read(cues, (n, planes.ABOVE, y), x))
+    return read(cues, (n, planes.BEST, y), x), minimum(neighbours, read(cues, (n, planes.RIVAL, y), x))
+
+
+@inlined
+def _count_between(cues: Any, n: int, y: int, x: Lanes, low: Lanes, high: Lanes) -> Lanes:
+    count = filled(high, 0)
+    for dy in range(-RADIUS, RADIUS + 1):
+        for dx in range(-RADIUS, RADIUS + 1):
+            winner = read(cues, (n, planes.WINNER, y + dy), beside(x, dx))
+            count += where((winner >= low) & (winner <= high), 1, 0)
+    return count
+
+
+def mmn(cues: Any, _curve: Any, n: int, y: int, x: Lanes) -> Lanes:
+    """Naive maximum margin."""
+    best, second = _lowest_two(cues, n, y, x)
+    return squashed(second - best, 32)
+
+
+def pkrn(cues: Any, _curve: Any, n: int, y: int, x: Lanes) -> Lanes:
+    """Naive peak ratio."""
+    best, second = _lowest_two(cues, n, y, x)
+    return squashed((second + ETA) / (best + ETA) - 1, 1)
+
+
+def pkr(cues: Any, curve: Any, n: int, y: int, x: Lanes) -> Lanes:
+    """Peak ratio."""
+    return squashed(
+        (read(curve, (n, planes.SECOND_MINIMUM, y), x) + ETA) / (read(cues, (n, planes.BEST, y), x) + ETA) - 1, 2
+    )
+
+
+def wmn(cues: Any, curve: Any, n: int, y: int, x: Lanes) -> Lanes:
+    """Winner margin."""
+    margin = read(curve, (n, planes.SECOND_MINIMUM, y), x) - read(cues, (n, planes.BEST, y), x)
+    return squashed(margin / (read(curve, (n, planes.COST_SUM, y), x) + ETA), 0.005)
+
+
+def lrc(cues: Any, _curve: Any, n: int, y: int, x: Lanes) -> Lanes:
+    """Left-right consistency."""
+    return 0 - squashed(magnitude(read(cues, (n, planes.WINNER, y), x) - read(cues, (n, planes.RIGHT_WINNER, y), x)), 2)
+
+
+def lrd(cues: Any, _curve: Any, n: int, y: int, x: Lanes) -> Lanes:
+    """Left-right difference."""
+    best, second = _lowest_two(cues, n, y, x)
+    return squashed((second - best + ETA) / (best - read(cues, (n, planes.RIGHT_BEST, y), x) + ETA), 50)
+
+
+def var(cues: Any, _curve: Any, n: int, y: int, x: Lanes) -> Lanes:
+    """Variance of the disparity."""
+    centre = read(cues, (n, planes.WINNER, y), x)
+    total, squares = filled(centre, 0), filled(centre, 0)
+    for dy in range(-RADIUS, RADIUS + 1):
+        for dx in range(-RADIUS, RADIUS + 1):
+            difference = read(cues, (n, planes.WINNER, y + dy), beside(x, dx)) - centre
+            total += difference
+            squares += difference * difference
+    return 0 - squashed(squares / WINDOW - total * total / WINDOW**2, 4)
+
+
+def mdd(cues: Any, _curve: Any, n: int, y: int, x: Lanes) -> Lanes:
+    """Distance from the median disparity, which is found one bit at a time."""
+    centre = read(cues, (n, planes.WINNER, y), x)
+    median = filled(centre, 0)
+    for bit in range(8, -1, -1):
+        trial = median + (1 << bit)
+        median = where(_count_between(cues, n, y, x, 0, trial - 1) <= WINDOW // 2, trial, median)
+    return 0 - squashed(magnitude(centre - median), 2)
+
+
+def da(cues: Any, _curve: Any, n: int, y: int, x: Lanes) -> Lanes:
+    """Disparity agreement."""
+    centre = read(cues, (n, planes.WINNER, y), x)
+    return _count_between(cues, n, y, x, centre, centre) * (1.8 / WINDOW) - 0.9
+
+
+SCORES = {score.__name__: score for score in (mmn, pkr, pkrn, wmn, lrc, lrd, var, mdd, da)}
+
+
+@cache
+def _stage(score: Callable[..., Lanes]) -> Stage:
+    inlined(score)
+
+    def measure(
+        _worker: int, n: int, y: int, x: Lanes, cues: Any, curve: Any, first: int, table: Any, out: Any
+    ) -> None:
+        matched = column_numbers(x) - read(cues, (n, planes.WINNER, y), x) - first
+        value = where((matched >= 0) & (matched < out.shape[2]), score(cues, curve, n, y, x), -1)
+        write(out, (n, y), x, lookup(table, clamped((value + 1) * (BINS // 2), 0, BINS - 1)))
+
+    measure.__name__ = score.__name__
+    return Stage(measure)
+
+
+class Measure(Estimator):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.needs = Needs(curve=name in ("pkr", "wmn"))
+        self.name = name
+        self.middle = nn.Parameter(torch.zeros(len(TOLERANCES), 1))
+        self.rises = nn.Parameter(torch.full((len(TOLERANCES), KNOTS), -2.0))
+        self._tables: Tensor | None = None
+
+    def tables(self) -> Tensor:
+        """T x BINS log-odds."""
+        knots = softplus(self.rises).cumsum(1)
+        knots = knots - knots[:, KNOTS // 2, None] + self.middle
+        return interpolate(knots[None], BINS, mode="linear", align_corners=True)[0]
+
+    def _look_up(self, match: Match, table: Tensor) -> Tensor:
+        out = torch.empty_like(match.disparity)
+        curve = match.cues if match.curve is None else match.curve
+        _stage(SCORES[self.name])(out, match.cues, curve, match.min_disparity, table, out)
+        return out
+
+    def forward(self, match: Match) -> Prediction:
+        bins = self._look_up(match, torch.arange(BINS, dtype=torch.float32, device=match.cues.device)).long()
+        logits = self.tables().index_select(1, bins.flatten()).view(-1, *bins.shape)
+        return Prediction(match.disparity, logits.transpose(0, 1))
+
+    def estimate(self, match: Match, tolerance: int) -> tuple[Tensor, Tensor]:
+        if self._tables is None:
+            self._tables = self.tables().detach()
+        return match.disparity, self._look_up(match, self._tables[tolerance])

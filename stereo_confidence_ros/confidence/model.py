@@ -1,0 +1,80 @@
+"""A confidence estimator with its ThresNet, and finding the weights that were calibrated for a matcher."""
+
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from .. import weights
+from ..errors import StereoError
+from ..matching import Match, matcher_signature
+from ..settings import MATCHERS, MEASURES, NETWORKS
+from .ccnn import Ccnn
+from .estimator import TOLERANCES, Estimator
+from .laf import PaperLaf
+from .laf_fast import FastLaf
+from .measures import Measure
+from .thresnet import ThresNet
+
+CUES_VERSION = 1  # rises whenever what the models read from a Match changes its meaning
+_NETWORKS: dict[str, type[Estimator]] = {"laf_fast": FastLaf, "laf": PaperLaf, "ccnn": Ccnn}
+
+
+class ConfidenceModel(nn.Module):
+    """Untrained when constructed; `load_model` gives a trained one. `switches` go to the network's constructor."""
+
+    def __init__(self, matcher: str, name: str, threshold: str = "logit", **switches: Any) -> None:
+        super().__init__()
+        self.matcher, self.name = matcher, name
+        self.architecture = {"threshold": threshold, **switches}
+        self.estimator = _NETWORKS[name](**switches) if name in NETWORKS else Measure(name, **switches)
+        self.thresnet = ThresNet(threshold) if name in NETWORKS else None
+
+    def estimate(self, match: Match, tolerance: float, adaptive: bool) -> tuple[Tensor, Tensor]:
+        """The disparity, and the log-odds that it is within `tolerance` pixels."""
+        index = TOLERANCES.index(tolerance)
+        disparity, logit = self.estimator.estimate(match, index)
+        return disparity, self.thresnet(logit, index) if adaptive and self.thresnet is not None else logit
+
+    def encode(self, recipe: dict[str, Any], steps: int) -> bytes:
+        """The content of a weight file."""
+        card = weights.Card(self.matcher, self.name, _calibration(self.matcher), self.architecture, recipe, steps)
+        return weights.encode(self, card)
+
+
+def _calibration(matcher: str) -> dict[str, Any]:
+    return {"matcher": matcher_signature(matcher), "cues": CUES_VERSION}
+
+
+def _find(matcher: str, name: str, place: Path) -> Path:
+    if not place.is_dir():
+        return place
+    path = place / weights.file_name(matcher, name)
+    if not path.exists():
+        offered = [
+            f"{other_matcher} with {other}"
+            for other_matcher in MATCHERS
+            for other in NETWORKS + MEASURES
+            if (place / weights.file_name(other_matcher, other)).exists()
+        ]
+        raise StereoError(
+            f"confidence {name} is not calibrated for matcher {matcher}: there is no {path}. "
+            f"That folder has {', '.join(offered) or 'no weights'}"
+        )
+    return path
+
+
+def load_model(matcher: str, name: str, place: Path | None = None) -> ConfidenceModel:
+    """From a file, a folder or the shipped weights. Weights made for anything else are refused."""
+    path = _find(matcher, name, place or weights.SHIPPED)
+    card, tensors = weights.read(path)
+    if (card.matcher, card.confidence) != (matcher, name):
+        raise StereoError(f"{path} holds {card.confidence} for matcher {card.matcher}, not {name} for {matcher}")
+    if card.calibrated_on != _calibration(matcher):
+        raise StereoError(f"{path} was calibrated on another version of matcher {matcher} or its cues")
+    try:
+        model = ConfidenceModel(matcher, name, **card.architecture)
+        weights.fill(model, tensors)
+    except (TypeError, ValueError) as error:
+        raise StereoError(f"the weight file {path} cannot be used: {error}") from error
+    return model

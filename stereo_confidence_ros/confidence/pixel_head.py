@@ -1,0 +1,176 @@
+"""The last step of `laf_fast`: a tiny network at full size that picks each pixel's disparity and rates it.
+
+The choice is between the pixel's own match and the farther and nearer surface among the four cells around it.
+Edges therefore stay sharp, and a pole thinner than a cell survives.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+from ..kernels.jit import inlined
+from ..kernels.pixels import beside, coarser, column_numbers, dense, read, read_planes, write
+from ..kernels.stage import Stage, clamped, magnitude, squashed
+from ..kernels.vector import Lanes, maximum, minimum, where
+from ..matching import Match
+from ..matching.match import WINNER
+from .cells import CELL, cost_cues
+from .correction import CONTEXT
+from .estimator import TOLERANCES
+
+CUES = 21
+HIDDEN = 16
+CHOICES = 3
+# Planes of the cells that the head reads: the corrected disparity, the brightness, then the context, which begins
+# with the log-odds that the corrected disparity is right.
+DISPARITY, BRIGHTNESS, LOGIT = range(3)
+
+
+@inlined
+def _corners(cells: Any, n: int, plane: int, top: int, left: Lanes) -> tuple[Lanes, ...]:
+    upper, lower, right = (n, plane, top), (n, plane, top + 1), beside(left, 1)
+    return read(cells, upper, left), read(cells, upper, right), read(cells, lower, left), read(cells, lower, right)
+
+
+@inlined
+def _dot(a: Any, b: Any) -> Lanes:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]
+
+
+@inlined
+def _surface(reference: Lanes, bilinear: Any, disparities: Any, brightnesses: Any, logits: Any) -> tuple[Lanes, ...]:
+    """Interpolates among the corners that lie on the surface of `reference`."""
+    weights = (
+        bilinear[0] * clamped(3 - magnitude(disparities[0] - reference), 0, 1),
+        bilinear[1] * clamped(3 - magnitude(disparities[1] - reference), 0, 1),
+        bilinear[2] * clamped(3 - magnitude(disparities[2] - reference), 0, 1),
+        bilinear[3] * clamped(3 - magnitude(disparities[3] - reference), 0, 1),
+    )
+    share = weights[0] + weights[1] + weights[2] + weights[3]
+    scale = 1 / share
+    return _dot(weights, disparities) * scale, _dot(weights, brightnesses) * scale, _dot(weights, logits) * scale, share
+
+
+@inlined
+def _describe(n: int, y: int, x: Lanes, image: Any, cues: Any, full: Any, half: Any, first: int, cells: Any) -> Any:
+    """The CHOICES of disparity and the CUES about them."""
+    top, left = (y - 2) // CELL, coarser(x, -2, 4)
+    across, down = (column_numbers(x) - 1.5) / CELL - column_numbers(left), (2 * (y - CELL * top) - 3)
+    lower_right, lower_left = across * down / 8, (1 - across) * down / 8
+    bilinear = (1 - across - lower_left, across - lower_right, lower_left, lower_right)
+    around = _corners(cells, n, DISPARITY, top, left)
+    brightnesses, logits = _corners(cells, n, BRIGHTNESS, top, left), _corners(cells, n, LOGIT, top, left)
+    lowest = minimum(minimum(around[0], around[1]), minimum(around[2], around[3]))
+    highest = maximum(maximum(around[0], around[1]), maximum(around[2], around[3]))
+    far, far_brightness, far_logit, far_share = _surface(lowest, bilinear, around, brightnesses, logits)
+    near, near_brightness, near_logit, near_share = _surface(highest, bilinear, around, brightnesses, logits)
+
+    own, brightness = read(full, (n, y), x), read(image, (n, y), x)
+    before, after = read(full, (n, y), beside(x, -2)) - own, read(full, (n, y), beside(x, 2)) - own
+    above, below = read(full, (n, y - 2), x) - own, read(full, (n, y + 2), x) - own
+    from_far, from_near = squashed(own - far, 1.5), squashed(own - near, 1.5)
+    features = (
+        own - first - read(cues, (n, WINNER, y), x),
+        from_far,
+        from_near,
+        magnitude(from_far),
+        magnitude(from_near),
+        squashed(highest - lowest, 3),
+        near_share - far_share,
+        squashed(magnitude(brightness - far_brightness), 12),
+        squashed(magnitude(brightness - near_brightness), 12),
+        far_logit / 4,
+        near_logit / 4,
+        squashed(before, 2),
+        squashed(after, 2),
+        squashed(magnitude(above) + magnitude(below), 3),
+        squashed(magnitude(2 * read(half, (n, y // 2), coarser(x, 0, 2)) - own), 2),
+        squashed(magnitude(read(image, (n, y), beside(x, 1)) - read(image, (n, y), beside(x, -1))), 12),
+        squashed(magnitude(read(cells, (n, DISPARITY, y // CELL), coarser(x, 0, 4)) - own), 1.5),
+    )
+    return (own, far, near), cost_cues(cues, n, y, x) + features
+
+
+@Stage
+def _write_cues(
+    _worker: int,
+    n: int,
+    y: int,
+    x: Lanes,
+    image: Any,
+    cues: Any,
+    full: Any,
+    half: Any,
+    first: int,
+    cells: Any,
+    out: Any,
+) -> None:
+    choices, features = _describe(n, y, x, image, cues, full, half, first, cells)
+    planes = choices + features
+    for plane in range(len(planes)):
+        write(out, (n, plane, y), x, planes[plane])
+
+
+@Stage
+def _decide(
+    _worker: int, n: int, y: int, x: Lanes, image: Any, cues: Any, full: Any, half: Any, first: int, cells: Any,
+    entry: Any, middle: Any, last: Any, gain: Any, disparity: Any, logit: Any,
+) -> None:  # fmt: skip
+    """`PixelHead.forward` without its large intermediate tensors."""
+    (own, far, near), features = _describe(n, y, x, image, cues, full, half, first, cells)
+    context = read_planes(cells, (n, LOGIT, y // CELL), coarser(x, 0, 4), CONTEXT)
+    hidden = dense(dense(features + context, entry, HIDDEN, True), middle, HIDDEN, True)
+    own_score, far_score, near_score, residual, rating = dense(hidden, last, 5, False)
+    surface, surface_score = where(far_score >= near_score, far, near), maximum(far_score, near_score)
+    write(disparity, (n, y), x, where(own_score >= surface_score, own + residual, surface))
+    write(logit, (n, y), x, rating + gain[0] * maximum(own_score, surface_score))
+
+
+def _match_arguments(match: Match) -> tuple[Any, ...]:
+    assert match.halved is not None
+    return match.image, match.cues, match.disparity, match.halved.disparity, match.min_disparity
+
+
+class PixelHead(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.entry = nn.Linear(CUES + CONTEXT, HIDDEN)
+        self.middle = nn.Linear(HIDDEN, HIDDEN)
+        self.last = nn.Linear(HIDDEN, CHOICES + 1 + len(TOLERANCES))
+        self.gain = nn.Parameter(torch.full((len(TOLERANCES),), 0.5))  # of the winning score, in each rating
+        self._packed: dict[int, list[Tensor]] = {}
+
+    def forward(self, match: Match, cells: Tensor) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+        """The disparity, the logits for all tolerances, and the `choices` with their `scores`."""
+        batch, height, width = match.disparity.shape
+        planes = match.disparity.new_empty(batch, CHOICES + CUES, height, width)
+        _write_cues(planes, *_match_arguments(match), cells.detach(), planes)
+        context = _mix(self.entry.weight[:, CUES:], self.entry.bias, cells[:, LOGIT:])
+        context = interpolate(context, scale_factor=CELL)[..., :height, :width]
+        hidden = (_mix(self.entry.weight[:, :CUES], None, planes[:, CHOICES:]) + context).relu()
+        hidden = _mix(self.middle.weight, self.middle.bias, hidden).relu()
+        scores, residual, ratings = (
+            _mix(self.last.weight, self.last.bias, hidden).float().split([CHOICES, 1, len(TOLERANCES)], 1)
+        )
+        choices = torch.cat([planes[:, :1] + residual, planes[:, 1:CHOICES]], 1)
+        top_score, chosen = scores.detach().max(1, keepdim=True)
+        logits = ratings + self.gain.view(-1, 1, 1) * top_score
+        return choices.gather(1, chosen)[:, 0], logits, {"choices": choices, "scores": scores}
+
+    def estimate(self, match: Match, cells: Tensor, tolerance: int) -> tuple[Tensor, Tensor]:
+        if tolerance not in self._packed:
+            layers = [torch.cat([layer.bias[None], layer.weight.T]) for layer in (self.entry, self.middle, self.last)]
+            layers[-1] = layers[-1][:, [*range(CHOICES + 1), CHOICES + 1 + tolerance]]
+            self._packed[tolerance] = [part.detach().contiguous() for part in (*layers, self.gain[tolerance, None])]
+        disparity, logit = torch.empty_like(match.disparity), torch.empty_like(match.disparity)
+        _decide(disparity, *_match_arguments(match), cells, *self._packed[tolerance], disparity, logit)
+        return disparity, logit
+
+
+def _mix(weight: Tensor, bias: Tensor | None, planes: Tensor) -> Tensor:
+    """A linear layer over the channels. It keeps the pixels contiguous, which layers this narrow need for speed."""
+    weights, rows = weight.expand(len(planes), -1, -1), planes.flatten(2)
+    mixed = torch.bmm(weights, rows) if bias is None else torch.baddbmm(bias[:, None], weights, rows)
+    return mixed.unflatten(2, planes.shape[2:])

@@ -1,0 +1,103 @@
+"""Choosing a device, and running one frame's work on it from NumPy arrays to NumPy arrays."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .errors import DeviceError
+from .matching import Needs, make_matcher
+from .settings import Settings
+
+Work = Callable[..., dict[str, Tensor]]
+MIN_CAPABILITY = (8, 0)
+GRAPHS_KEPT = 2
+
+
+def _check_gpu(device: torch.device, settings: Settings) -> None:
+    if (device.index or 0) >= torch.cuda.device_count():
+        raise DeviceError(f"PyTorch sees {torch.cuda.device_count()} CUDA devices")
+    if torch.cuda.get_device_capability(device) < MIN_CAPABILITY:
+        raise DeviceError(f"{torch.cuda.get_device_name(device)} is older than compute capability 8.0")
+    left = torch.randint(256, (1, 71, 99), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    right, search = left.roll(-5, 2) // 2, (settings.min_disparity, settings.disparity_range)
+    matcher = make_matcher(settings.matcher, Needs())
+    with torch.cuda.device(device):
+        on_gpu = matcher(left.to(device), right.to(device), *search).cues.cpu()
+    if not torch.equal(on_gpu, matcher(left, right, *search).cues):
+        raise DeviceError("its matching differs from the CPU's")
+
+
+def choose_device(settings: Settings) -> tuple[torch.device, str]:
+    """The device, and why `auto` passed over a GPU, if it did."""
+    if settings.device == "cpu" or (settings.device == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu"), ""
+    device = torch.device(settings.device if ":" in settings.device else "cuda:0")
+    try:
+        _check_gpu(device, settings)
+    except Exception as error:  # a missing compiler, an old driver and a full GPU each raise their own kind
+        reason = f"{device} failed its start-up check: {_first_line(error)}"
+        if settings.device != "auto":
+            raise DeviceError(reason) from error
+        return torch.device("cpu"), reason
+    return device, ""
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def run_on_cpu(work: Work, arrays: list[np.ndarray], *options: Hashable) -> dict[str, np.ndarray]:
+    return {name: tensor.numpy() for name, tensor in work(list(map(torch.from_numpy, arrays)), *options).items()}
+
+
+@dataclass(frozen=True)
+class _Recording:
+    graph: torch.cuda.CUDAGraph
+    staged: list[Tensor]  # pinned; the graph uploads them
+    outputs: dict[str, Tensor]
+
+
+class GraphRunner:
+    """Like `run_on_cpu`. Records the work as one CUDA graph per image size and options, and replays that."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._stream = device, torch.cuda.Stream(device)
+        self._recordings: dict[Hashable, _Recording] = {}
+
+    def __call__(self, work: Work, arrays: list[np.ndarray], *options: Hashable) -> dict[str, np.ndarray]:
+        try:
+            with torch.cuda.stream(self._stream):
+                return self._replay(self._recording(work, arrays, options), arrays)
+        except Exception as error:  # PyTorch and Numba report a lost device in unrelated classes
+            problem = "is out of memory" if "out of memory" in str(error).lower() else "failed"
+            raise DeviceError(f"{self._device} {problem}: {_first_line(error)}") from error
+
+    def _recording(self, work: Work, arrays: list[np.ndarray], options: tuple[Hashable, ...]) -> _Recording:
+        key = (*(array.shape for array in arrays), *options)
+        if key not in self._recordings:
+            if len(self._recordings) >= GRAPHS_KEPT:
+                del self._recordings[next(iter(self._recordings))]
+            staged = [torch.from_numpy(array).pin_memory() for array in arrays]
+
+            def upload_and_work() -> dict[str, Tensor]:
+                return work([tensor.to(self._device, non_blocking=True) for tensor in staged], *options)
+
+            self._stream.wait_stream(torch.cuda.default_stream(self._device))  # the weights' upload
+            upload_and_work()  # compiling and choosing algorithms cannot be recorded
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+                outputs = upload_and_work()
+            self._recordings[key] = _Recording(graph, staged, outputs)
+        return self._recordings[key]
+
+    def _replay(self, recording: _Recording, arrays: list[np.ndarray]) -> dict[str, np.ndarray]:
+        for staged, array in zip(recording.staged, arrays, strict=True):
+            np.copyto(staged.numpy(), array)
+        recording.graph.replay()
+        # Each copy lands in pinned memory of its own, which returns to PyTorch's pool when the caller drops it.
+        results = {name: tensor.to("cpu", non_blocking=True) for name, tensor in recording.outputs.items()}
+        self._stream.synchronize()
+        return {name: tensor.numpy() for name, tensor in results.items()}

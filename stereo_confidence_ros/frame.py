@@ -1,0 +1,33 @@
+"""What the pipeline returns for one pair."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+OUTPUTS = ("disparity", "confidence", "valid", "depth", "rejection")
+Output = Any  # a NumPy array, or None if it was not asked for
+
+
+class Rejection(IntEnum):
+    """Why a pixel has no depth."""
+
+    NONE = 0
+    UNCERTAIN = 1
+    MASKED = 2
+    TOO_NEAR = 3
+    TOO_FAR = 4
+    BLIND = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The arrays are HxW and the caller's own: later calls never change them."""
+
+    threshold: float  # the confidence at which this frame was cut
+    kept_share: float  # of all pixels
+    expected_error: float  # the share of the kept pixels that their confidence expects to be wrong
+    disparity: Output = None  # float32, dense: x_left - x_right in pixels of the input
+    confidence: Output = None  # float32: the probability that the disparity is within error_tolerance
+    valid: Output = None  # bool: the pixels kept
+    depth: Output = None  # float32 metres, NaN where rejected; None without a camera
+    rejection: Output = None  # uint8: a Rejection

@@ -1,0 +1,49 @@
+"""Matching at a smaller size."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from ..kernels.pixels import beside, coarser, finer, read, write
+from ..kernels.stage import Stage
+from ..kernels.vector import Lanes
+
+
+@Stage
+def _halve(_worker: int, n: int, y: int, x: Lanes, image: Any, half: Any) -> None:
+    even = finer(x, 2)
+    upper = read(image, (n, 2 * y), even) + read(image, (n, 2 * y), beside(even, 1))
+    lower = read(image, (n, 2 * y + 1), even) + read(image, (n, 2 * y + 1), beside(even, 1))
+    write(half, (n, y), x, (upper + lower + 2) * 0.25)
+
+
+@Stage
+def _double(_worker: int, n: int, y: int, x: Lanes, half: Any, full: Any) -> None:
+    write(full, (n, y), x, read(half, (n, y // 2), coarser(x, 0, 2)))
+
+
+def shrunk(images: torch.Tensor, factor: int) -> torch.Tensor:
+    """Grey NxHxW views averaged over squares whose side is a power of two. An odd side repeats its last pixel."""
+    if factor == 1:
+        return images
+    batch, height, width = images.shape
+    half = images.new_empty(batch, (height + 1) // 2, (width + 1) // 2)
+    _halve(half, images, half)
+    return shrunk(half, factor // 2)
+
+
+def enlarged(maps: torch.Tensor, factor: int, size: Sequence[int]) -> torch.Tensor:
+    """Undoes the change of size of `shrunk` by repeating pixels, which invents no depth between two surfaces."""
+    if factor == 1:
+        return maps
+    half = enlarged(maps, factor // 2, [(side + 1) // 2 for side in size])
+    full = maps.new_empty(len(maps), *size)
+    _double(full, half, full)
+    return full
+
+
+def scaled_search(min_disparity: int, disparity_range: int, factor: int) -> tuple[int, int]:
+    """The search that covers the same scene in images `factor` times smaller."""
+    first = min_disparity // factor
+    return first, max(-(-(min_disparity + disparity_range) // factor) - first, 4)

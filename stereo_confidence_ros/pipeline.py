@@ -1,0 +1,91 @@
+"""Match, rate, cut, triangulate."""
+
+import threading
+from collections.abc import Collection
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from .camera import StereoCamera
+from .confidence import cut_to_budget, load_model
+from .depth import triangulate
+from .devices import GraphRunner, choose_device, run_on_cpu
+from .errors import StereoError
+from .frame import OUTPUTS, Frame
+from .images import eight_bit_pair, grey, read_mask
+from .kernels.jit import reuse_large_allocations
+from .layers import prepare_for_inference
+from .matching import Match, make_matcher
+from .matching.scaling import enlarged, scaled_search, shrunk
+from .settings import Settings
+
+
+class StereoPipeline:
+    """Turns rectified pairs into frames. Calls from several threads take turns."""
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings = settings or Settings()
+        if settings.threads:
+            torch.set_num_threads(settings.threads)
+            cv2.setNumThreads(settings.threads)
+        reuse_large_allocations()
+        self.model = load_model(settings.matcher, settings.confidence, settings.weights)
+        mask = read_mask(settings.mask)[None] if settings.mask else np.empty((0, 0, 0), np.uint8)
+        self.device, self.device_warning = choose_device(settings)
+        prepare_for_inference(self.model, self.device)
+        self._mask = torch.from_numpy(mask).to(self.device)
+        self._matcher = make_matcher(settings.matcher, self.model.estimator.needs)
+        self._run = GraphRunner(self.device) if self.device.type == "cuda" else run_on_cpu
+        self._turn = threading.Lock()
+
+    def __call__(
+        self,
+        left: np.ndarray,
+        right: np.ndarray,
+        camera: StereoCamera | None = None,
+        outputs: Collection[str] = OUTPUTS,
+    ) -> Frame:
+        """Views are uint8 or uint16, HxW or HxWx3 RGB. `outputs` names the arrays wanted; depth needs a camera."""
+        left, right = eight_bit_pair(left, right)
+        self._check(left.shape[1], left.shape[0], camera, outputs)
+        views = [grey(left), grey(right)]
+        if self.model.estimator.needs.colour and left.ndim == 3:
+            views.append(left)
+        with self._turn, torch.inference_mode():
+            arrays = self._run(self.process, views, camera, frozenset(outputs))
+        threshold, kept, wrong = arrays.pop("figures").tolist()
+        return Frame(threshold, kept / views[0].size, wrong / max(kept, 1), **arrays)
+
+    def process(self, views: list[Tensor], camera: StereoCamera | None, outputs: frozenset[str]) -> dict[str, Tensor]:
+        """The part that runs on the device, without ever waiting for it."""
+        settings, scale, size = self.settings, self.settings.downscale, views[0].shape
+        match = self.match(views)
+        disparity, logit = self.model.estimate(match, settings.error_tolerance / scale, settings.adaptive_threshold)
+        if scale > 1:
+            disparity, logit = enlarged(disparity * scale, scale, size), enlarged(logit, scale, size)
+        cut = cut_to_budget(logit, self._mask, settings.min_confidence, settings.error_budget)
+        results = triangulate(disparity, cut.confidence, cut.figures, self._mask, camera, settings)
+        results |= {"disparity": disparity, "confidence": cut.confidence}
+        return {name: result[0] for name, result in results.items() if name in outputs} | {"figures": cut.figures}
+
+    def match(self, views: list[Tensor]) -> Match:
+        """Of the grey left and right views, optionally followed by the left one in colour."""
+        scale = self.settings.downscale
+        search = scaled_search(self.settings.min_disparity, self.settings.disparity_range, scale)
+        match = self._matcher(shrunk(views[0][None], scale), shrunk(views[1][None], scale), *search)
+        return replace(match, colour=views[2][None, ::scale, ::scale]) if len(views) > 2 else match
+
+    def _check(self, width: int, height: int, camera: StereoCamera | None, outputs: Collection[str]) -> None:
+        if isinstance(outputs, str) or not set(outputs) <= set(OUTPUTS):
+            raise StereoError(f"outputs must be a list of names from {', '.join(OUTPUTS)}, not {outputs!r}")
+        if camera and (camera.width, camera.height) != (width, height):
+            raise StereoError(
+                f"the images are {width}x{height} but the calibration is for {camera.width}x{camera.height}"
+            )
+        if len(self._mask) and self._mask.shape[1:] != (height, width):
+            raise StereoError(
+                f"the images are {width}x{height} but the mask is {self._mask.shape[2]}x{self._mask.shape[1]}"
+            )
