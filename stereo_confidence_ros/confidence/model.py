@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from .. import weights
 from ..errors import StereoError
 from ..matching import Match, matcher_signature
-from ..settings import MATCHERS, MEASURES, NETWORKS
+from ..settings import NETWORKS
 from .ccnn import Ccnn
 from .estimator import TOLERANCES, Estimator
 from .laf import PaperLaf
@@ -46,27 +46,9 @@ def _calibration(matcher: str) -> dict[str, Any]:
     return {"matcher": matcher_signature(matcher), "cues": CUES_VERSION}
 
 
-def _find(matcher: str, name: str, place: Path) -> Path:
-    if not place.is_dir():
-        return place
-    path = place / weights.file_name(matcher, name)
-    if not path.exists():
-        offered = [
-            f"{other_matcher} with {other}"
-            for other_matcher in MATCHERS
-            for other in NETWORKS + MEASURES
-            if (place / weights.file_name(other_matcher, other)).exists()
-        ]
-        raise StereoError(
-            f"confidence {name} is not calibrated for matcher {matcher}: there is no {path}. "
-            f"That folder has {', '.join(offered) or 'no weights'}"
-        )
-    return path
-
-
 def load_model(matcher: str, name: str, place: Path | None = None) -> ConfidenceModel:
     """From a file, a folder or the shipped weights. Weights made for anything else are refused."""
-    path = _find(matcher, name, place or weights.SHIPPED)
+    path = weights.find(matcher, name, place or weights.SHIPPED)
     card, tensors = weights.read(path)
     if (card.matcher, card.confidence) != (matcher, name):
         raise StereoError(f"{path} holds {card.confidence} for matcher {card.matcher}, not {name} for {matcher}")

@@ -1,10 +1,9 @@
-"""Compiling and caching kernels for the CPU."""
+"""Compiling and caching kernels."""
 
-import contextlib
 import hashlib
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -37,13 +36,19 @@ def _source_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
 
 
-def cpu_kernel(function: Callable[..., None], name: str) -> Callable[..., None]:
-    """Compiles a threaded kernel on first use, and keeps it on disk under `name`."""
+def cached(function: Callable[..., None], name: str, jit: Callable[..., Any]) -> Any:
+    """Compiles a kernel on first use, and keeps it on disk under `name`."""
     # Numba only watches the kernel's own file, so the name must change with the helpers that it inlines.
     function.__qualname__ = f"{name}_{_source_digest()}"
-    compiled = numba.njit(function, parallel=True, nogil=True, error_model="numpy")
-    with contextlib.suppress(RuntimeError):  # no writable folder: compile at every start
-        compiled.enable_caching()
+    try:
+        return jit(function, cache=True)
+    except RuntimeError:  # no writable folder: compile at every start
+        return jit(function)
+
+
+def cpu_kernel(function: Callable[..., None], name: str) -> Callable[..., None]:
+    """A threaded kernel that takes tensors and releases the GIL."""
+    compiled = cached(function, name, partial(numba.njit, parallel=True, nogil=True, error_model="numpy"))
 
     def launch(*arguments: Any) -> None:
         arrays = [argument.numpy() if isinstance(argument, torch.Tensor) else argument for argument in arguments]

@@ -12,8 +12,7 @@ from .jit import FLOAT_LANES, cpu_kernel, inlined, thread_count
 from .pixels import run_of_columns
 from .vector import Lanes, converted, maximum, minimum, reinterpreted
 
-CUDA_BLOCK = 128
-CUDA_WORKERS = 16
+CUDA_WORKERS = 16  # a power of two
 
 
 class Stage:
@@ -31,9 +30,16 @@ class Stage:
         batch, height, width = len(over), *over.shape[-2:]
         arguments = tuple(np.float32(value) if isinstance(value, float) else value for value in arguments)
         if over.is_cuda:
-            from .cuda import launch
+            from .cuda import STAGE_BLOCK, launch
 
-            launch(self.cuda_kernel, (-(-width // CUDA_BLOCK), height, batch), CUDA_BLOCK, width, *arguments)
+            launch(
+                self.cuda_kernel,
+                (-(-width // STAGE_BLOCK), height, batch),
+                STAGE_BLOCK,
+                width,
+                CUDA_WORKERS,
+                *arguments,
+            )
         else:
             arrays = tuple(value.numpy() if isinstance(value, torch.Tensor) else value for value in arguments)
             self._cpu_kernel(thread_count(), batch, height, width, arrays)
@@ -44,17 +50,9 @@ class Stage:
 
     @cached_property
     def cuda_kernel(self) -> Any:
-        from numba import cuda
+        from .cuda import stage_kernel
 
-        function = self.function
-
-        def kernel(width: int, *arguments: Any) -> None:
-            x, y = cuda.blockIdx.x * CUDA_BLOCK + cuda.threadIdx.x, cuda.blockIdx.y
-            if x < width:
-                function(y % CUDA_WORKERS, cuda.blockIdx.z, y, run_of_columns(x, 1), *arguments)
-
-        kernel.__qualname__ = kernel.__name__ = self.name
-        return cuda.jit(kernel)
+        return stage_kernel(self.function, self.name)
 
 
 def _on_cpu(stage: Stage) -> Callable[..., None]:

@@ -19,7 +19,7 @@ LEAD_IN_ROWS = 12
 class Profile:
     """The penalties of all the paths of one half sweep must fit a byte together."""
 
-    census: tuple[tuple[int, int], ...]  # up to 32 (dy, dx), each compared with the centre
+    census: tuple[tuple[int, int], ...]  # 8, 16 or 24 (dy, dx), each compared with the centre
     axes: int  # 2, or 4 with the diagonals; a path runs each way along each
     step_penalty: int  # P1
     jump_penalty: int  # P2 in flat image regions...

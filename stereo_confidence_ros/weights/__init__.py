@@ -36,6 +36,18 @@ def file_name(matcher: str, confidence: str) -> str:
     return f"{matcher}.{confidence}.safetensors"
 
 
+def find(matcher: str, confidence: str, place: Path) -> Path:
+    """`place` itself, or the file for this combination if it is a folder."""
+    path = place / file_name(matcher, confidence)
+    if place.is_dir() and not path.exists():
+        offered = [" with ".join(other.name.split(".")[:2]) for other in sorted(place.glob(file_name("*", "*")))]
+        raise StereoError(
+            f"confidence {confidence} is not calibrated for matcher {matcher}: there is no {path}. "
+            f"That folder has {', '.join(offered) or 'no weights'}"
+        )
+    return path if place.is_dir() else place
+
+
 def _digest(card: str, tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256(card.encode())
     for name in sorted(tensors):

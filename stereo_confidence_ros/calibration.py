@@ -1,0 +1,105 @@
+"""Reading a `StereoCamera` from ROS camera YAML files, or from a Middlebury or KITTI calib.txt."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from .camera import StereoCamera
+from .errors import StereoError
+
+# KITTI's grey and colour pairs, as its odometry, 2012, 2015 and raw sets name them.
+_KITTI_GREY = (("P0", "P1"), ("P_rect_00", "P_rect_01"))
+_KITTI_COLOUR = (("P2", "P3"), ("P_rect_02", "P_rect_03"))
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise StereoError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise StereoError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+
+
+class _Loader(yaml.SafeLoader):
+    """Also takes the matrices that OpenCV tags."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", lambda loader, node: loader.construct_mapping(node, True))  # type: ignore[arg-type]
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.load(re.sub(r"\A%YAML:.*", "", read_text(path)), _Loader)  # OpenCV's header is not YAML
+    except yaml.YAMLError as error:
+        raise StereoError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(content, dict):
+        raise StereoError(f"{path} does not hold YAML names and values")
+    return content
+
+
+def _numbers(path: Path, name: str, values: Any, count: int) -> np.ndarray:
+    if values is None:
+        raise StereoError(f"{path} has no {name}")
+    try:
+        numbers = np.array(values, float).ravel()
+    except (TypeError, ValueError) as error:
+        raise StereoError(f"{name} in {path} is not numeric: {error}") from error
+    if len(numbers) != count:
+        raise StereoError(f"{name} in {path} has {len(numbers)} numbers, not {count}")
+    return numbers
+
+
+def _size(path: Path, fields: dict[str, Any], *names: str) -> tuple[int, ...]:
+    sides = np.concatenate([_numbers(path, name, fields.get(name), 2 // len(names)) for name in names])
+    if not np.isfinite(sides).all():
+        raise StereoError(f"the image size in {path} is not finite")
+    return tuple(map(int, sides))
+
+
+def _from_yaml(paths: Sequence[Path]) -> StereoCamera:
+    sizes, projections = [], []
+    for path in paths:
+        fields = read_yaml(path)
+        matrix = fields.get("projection_matrix")
+        projections.append(
+            _numbers(path, "projection_matrix", matrix.get("data") if isinstance(matrix, dict) else matrix, 12)
+        )
+        sizes.append(_size(path, fields, "image_width", "image_height"))
+    if sizes[0] != sizes[1]:
+        raise StereoError(f"{paths[0]} and {paths[1]} are for different image sizes")
+    return StereoCamera.from_projections(projections[0], projections[1], *sizes[0])
+
+
+def _from_middlebury(path: Path, fields: dict[str, Any]) -> StereoCamera:
+    (fx, _, cx), (_, fy, cy), _ = _numbers(path, "cam0", fields["cam0"], 9).reshape(3, 3).tolist()
+    cx_right = _numbers(path, "cam1", fields.get("cam1"), 9)[2].item()
+    millimetres = _numbers(path, "baseline", fields.get("baseline"), 1).item()
+    width, height = _size(path, fields, "width", "height")
+    return StereoCamera(width, height, fx, fy, cx, cy, millimetres / 1000, cx_right)
+
+
+def _from_text(path: Path, view_shape: Sequence[int]) -> StereoCamera:
+    lines = re.findall(r"^\s*(\w+)\s*[=:](.*)$", read_text(path), re.MULTILINE)
+    fields = {name: re.findall(r"[^\s\[\];]+", values) for name, values in lines}
+    if "cam0" in fields:
+        return _from_middlebury(path, fields)
+    # The two KITTI pairs have different baselines, and only the images tell which one is meant.
+    for names in _KITTI_COLOUR + _KITTI_GREY if len(view_shape) == 3 else _KITTI_GREY + _KITTI_COLOUR:
+        if names[0] in fields:
+            left, right = (_numbers(path, name, fields.get(name), 12) for name in names)
+            size_name = names[0].replace("P_", "S_") if "rect" in names[0] else ""
+            size = _size(path, fields, size_name) if size_name in fields else (view_shape[1], view_shape[0])
+            return StereoCamera.from_projections(left, right, *size)
+    raise StereoError(f"{path} is no Middlebury or KITTI calib.txt; ROS calibrations need both YAML files, left first")
+
+
+def read_calibration(paths: Sequence[Path], view_shape: Sequence[int]) -> StereoCamera:
+    """From one calib.txt or two YAML files. `view_shape` stands in for what KITTI's files leave out."""
+    if len(paths) not in (1, 2):
+        raise StereoError(f"a calibration is one calib.txt or two YAML files, not {len(paths)} files")
+    return _from_yaml(paths) if len(paths) == 2 else _from_text(paths[0], view_shape)

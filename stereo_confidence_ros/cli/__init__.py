@@ -1,0 +1,1 @@
+"""The `stereo-confidence` command. Each subcommand is a dataclass that imports its work only when it runs."""

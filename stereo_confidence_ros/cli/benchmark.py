@@ -1,0 +1,44 @@
+"""`stereo-confidence benchmark`"""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..errors import StereoError
+from ..outputs import refuse_to_replace, staged_folder
+from ..settings import Settings
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """Time each stage and the whole pipeline beside OpenCV's SGBM. A GPU is first checked against the CPU.
+
+    Example: stereo-confidence benchmark --device cuda --width 1920 --height 1080 --disparity-range 256
+    """
+
+    width: int = 1242
+    """Of the generated pair, in pixels."""
+    height: int = 375
+    """Of the generated pair, in pixels."""
+    runs: int = 100
+    """How often each stage is timed."""
+    opencv: bool = True
+    """Also time OpenCV."""
+    out: Path | None = None
+    """A folder for benchmark.json."""
+    overwrite: bool = False
+    """Replace a benchmark.json that is already in the folder."""
+    settings: Settings = field(default_factory=Settings)
+
+    def run(self) -> None:
+        if self.runs < 1:
+            raise StereoError("--runs must be at least 1")
+        refuse_to_replace([self.out / "benchmark.json"] if self.out else [], self.overwrite)
+
+        from ..evaluation.speed import as_table, benchmark
+
+        report = benchmark(self.settings, self.width, self.height, self.runs, self.opencv)
+        print(as_table(report))
+        if self.out:
+            with staged_folder(self.out, self.overwrite) as folder:
+                (folder / "benchmark.json").write_text(json.dumps(report, indent=2))

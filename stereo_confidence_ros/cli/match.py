@@ -1,0 +1,48 @@
+"""`stereo-confidence match`"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tyro.conf import Positional
+
+from ..settings import Settings
+
+
+@dataclass(frozen=True)
+class Match:
+    """Match one rectified pair. Writes disparity, confidence and a picture; with a calibration, depth and a cloud.
+
+    Example: stereo-confidence match left.png right.png --calibration left.yaml right.yaml --out result
+    """
+
+    left: Positional[Path]
+    """The left image."""
+    right: Positional[Path]
+    """The right image."""
+    out: Path
+    """The folder for the results."""
+    calibration: tuple[Path, ...] = ()
+    """A Middlebury or KITTI calib.txt, or the left and right ROS YAML files."""
+    overwrite: bool = False
+    """Replace results that are already in the folder."""
+    settings: Settings = field(default_factory=Settings)
+
+    def run(self) -> None:
+        from ..calibration import read_calibration
+        from ..datasets.export import result_files, write_results
+        from ..images import eight_bit_pair, read_image
+        from ..outputs import refuse_to_replace, staged_folder
+
+        left, right = eight_bit_pair(read_image(self.left), read_image(self.right))
+        camera = read_calibration(self.calibration, left.shape) if self.calibration else None
+        refuse_to_replace([self.out / name for name in result_files(camera)], self.overwrite)
+
+        from ..pipeline import StereoPipeline  # after the checks, as PyTorch takes seconds to load
+
+        with staged_folder(self.out, self.overwrite) as folder:
+            frame = StereoPipeline(self.settings)(left, right, camera)
+            write_results(folder, left, frame, camera)
+        print(
+            f"kept {frame.kept_share:.1%} of the pixels at confidence {frame.threshold:.2f} or more, "
+            f"{frame.expected_error:.1%} of them expected wrong; wrote {self.out}"
+        )

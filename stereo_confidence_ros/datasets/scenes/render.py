@@ -1,0 +1,99 @@
+"""Painting generated surfaces and rendering both views of them."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d
+
+from .batch import HOPELESS, Dice, Pairs
+from .surfaces import BACKDROP, GROUND, Surfaces, random_surfaces, trace
+from .textures import DOTS, GRAIN, make_textures, sample
+
+SUPERSAMPLING = 2
+
+
+def _paints(dice: Dice, surfaces: Surfaces, outdoors: Tensor, texture_count: int) -> dict[str, Tensor]:
+    """Each N x surfaces."""
+    count = len(outdoors)
+    each, scene = dice.of(*surfaces.x.shape), dice.of(count, 1)
+    blank = each.uniform() < scene.uniform(-0.1, 0.6)
+    texels, turn = each.spread(0.4, 1.6), torch.where(each.chance(0.6), each.normal(0.05), each.uniform(0, math.pi))
+    squeeze = 1 + 6 * surfaces.slope_y.abs() * each.uniform()  # floors are seen foreshortened
+    paints = {
+        "texture": (2 + each.index(texture_count - 2)).float(),
+        "xx": texels * turn.cos(),
+        "xy": texels * turn.sin() * squeeze,
+        "yx": -texels * turn.sin(),
+        "yy": texels * turn.cos() * squeeze,
+        "origin": each.uniform(0, 1000),
+        "contrast": torch.where(blank, each.spread(0.002, 0.04), each.spread(0.05, 0.7)),
+        "grain": torch.where(blank, each.spread(0.001, 0.015), each.spread(0.004, 0.08)),
+        "shading": each.spread(0.02, 0.4),
+        "level": (scene.uniform(0.25, 0.6) * (each.normal() * scene.uniform(0.15, 0.7)).exp()).clamp(0.03, 0.95),
+        "red": each.normal(0.2),
+        "blue": each.normal(0.2),
+        "gloss": each.spread(0.01, 0.2) * each.chance(0.12),
+        "mirrored": each.uniform(0, 0.95),  # the reflection's disparity, over the surface's
+        "dots": (scene.chance(0.07) * scene.spread(0.02, 0.25)).expand_as(texels),
+    }
+    paints["gloss"][:, GROUND] += (scene.chance(0.08) * scene.uniform(0, 0.15))[:, 0]  # a wet floor
+    sky = {"contrast": 0.0, "grain": 0.0, "gloss": 0.0, "level": scene.uniform(0.55, 1.2)[:, 0]}
+    sky["shading"] = paints["shading"][:, BACKDROP] * scene.uniform(-0.3, 0.3)[:, 0].clamp(min=0)
+    for name, value in sky.items():
+        paints[name][:, BACKDROP] = torch.where(outdoors, value, paints[name][:, BACKDROP])
+    return paints
+
+
+def _shade(
+    textures: Tensor,
+    paints: dict[str, Tensor],
+    index: Tensor,
+    x: Tensor,
+    y: Tensor,
+    disparity: Tensor,
+    right_view: bool,
+) -> Tensor:
+    paint = {name: values.gather(1, index.flatten(1)).view_as(index) for name, values in paints.items()}
+    left_x, origin = x + disparity * right_view, paint["origin"]
+    y = y + origin
+    u, v = paint["xx"] * left_x + paint["xy"] * y, paint["yx"] * left_x + paint["yy"] * y
+    pattern = (paint["contrast"][:, None] * sample(textures, paint["texture"], u, v)).clamp(-2, 1.5)
+    pattern += paint["grain"][:, None] * sample(textures, GRAIN, left_x, y)
+    pattern += (paint["shading"] * (u / 90 + 2 * (v / 130).sin()).sin())[:, None]
+    pattern += torch.stack([paint["red"], torch.zeros_like(u), paint["blue"]], 1)
+    # Reflections lie behind their surface; a projector between the cameras puts its dots on it.
+    reflection = sample(
+        textures, paint["texture"], (x + paint["mirrored"] * disparity * right_view) / 2 + origin, y / 3
+    )
+    dots = sample(textures, DOTS, (left_x - disparity / 2) * 0.7, y * 0.7) * (disparity > 0)[:, None]
+    colour = paint["level"][:, None] * (pattern + paint["dots"][:, None] * dots).exp()
+    return colour + paint["gloss"][:, None] * reflection.clamp(0, 4)
+
+
+def paint_and_render(
+    dice: Dice, surfaces: Surfaces, outdoors: Tensor, size: tuple[int, int], photographs: Tensor | None = None
+) -> Pairs:
+    textures = make_textures(dice, photographs)
+    paints = _paints(dice, surfaces, outdoors, len(textures))
+
+    def positions(side: int, samples: int) -> Tensor:
+        return (torch.arange(side * samples, device=dice.device) + 0.5) / samples - 0.5
+
+    views = []
+    x, y = positions(size[1], SUPERSAMPLING), positions(size[0], SUPERSAMPLING)[:, None]
+    for right_view in (False, True):
+        index, disparity = trace(surfaces, x, y, right_view)
+        light = _shade(textures, paints, index, x, y, disparity, right_view).clamp(0, 1)
+        views.append(
+            avg_pool2d(light, SUPERSAMPLING).mul(255).add(dice.of(len(light), 1, *size).uniform()).clamp(max=255).byte()
+        )
+    index, truth = trace(surfaces, positions(size[1], 1), positions(size[0], 1)[:, None], right_view=False)
+    return Pairs(views[0], views[1], truth.masked_fill((index == BACKDROP) & outdoors[:, None, None], HOPELESS))
+
+
+def render_scenes(
+    dice: Dice, count: int, size: tuple[int, int], disparity_range: int, photographs: Tensor | None = None
+) -> Pairs:
+    """Ideal views of random scenes, HxW in size. `photographs` join the generated textures."""
+    return paint_and_render(dice, *random_surfaces(dice, count, size, disparity_range), size, photographs)

@@ -1,0 +1,148 @@
+"""The geometry of generated scenes: overlapping surfaces, each an outline with a disparity over the left image."""
+
+import math
+from dataclasses import dataclass, fields
+
+import torch
+from torch import Tensor
+
+from .batch import Dice
+
+BACKDROP, GROUND, CEILING, LEFT_WALL, RIGHT_WALL = range(5)
+OBJECTS = 19
+COUNT = 5 + OBJECTS
+ENDLESS = 1e5
+
+
+@dataclass
+class Surfaces:
+    """Each field is N x COUNT; lengths are in pixels."""
+
+    x: Tensor  # the centre
+    y: Tensor
+    disparity: Tensor  # at the centre; -ENDLESS leaves the surface out
+    slope_x: Tensor
+    slope_y: Tensor
+    bulge: Tensor  # of a wave over the plane
+    wave_x: Tensor
+    wave_y: Tensor
+    half_width: Tensor
+    half_height: Tensor
+    angle: Tensor
+    roundness: Tensor  # 0 is a rectangle, 1 an ellipse
+    raggedness: Tensor  # large values break the outline up into foliage
+    rag_size: Tensor
+    bar_period: Tensor  # a fence, if `bar_share` is below one
+    bar_share: Tensor
+
+    def __getitem__(self, index: int) -> "Surfaces":
+        """One surface of each scene, shaped to broadcast over NxHxW."""
+        return Surfaces(*(getattr(self, field.name)[:, index, None, None] for field in fields(self)))
+
+    def place(self, index: int, present: Tensor, **values: Tensor | float) -> None:
+        """Makes one surface a flat, whole rectangle with the given values."""
+        plain = {"half_width": ENDLESS, "half_height": ENDLESS, "bar_share": 1.0}
+        for field in fields(self):
+            getattr(self, field.name)[:, index] = (plain | values).get(field.name, 0.0)
+        self.rag_size[:, index], self.bar_period[:, index] = 1, 1
+        self.disparity[:, index] = torch.where(present, self.disparity[:, index], -ENDLESS)
+
+
+def _objects(dice: Dice, size: tuple[int, int], nearest: Tensor) -> Surfaces:
+    height, width = size
+    kind = dice.uniform()
+    pole, fence, foliage = kind < 0.22, (kind > 0.22) & (kind < 0.26), kind > 0.92
+    half_width = torch.where(pole, dice.spread(0.7, 9), dice.spread(8, 150))
+    half_height = torch.where(pole, dice.uniform(30, 260), (half_width * dice.spread(0.4, 2.5)).clamp(max=160))
+    tilt = dice.spread(0.01, 0.25) * (nearest / 64).sqrt()
+    wavelength = torch.maximum(half_width, half_height) * dice.spread(0.25, 1.2)
+    return Surfaces(
+        x=dice.uniform(-0.05, 1.15) * width,
+        y=dice.uniform() * height,
+        disparity=nearest * dice.uniform(0.3, 0.95) ** 1.5,
+        slope_x=(dice.normal() * tilt).clamp(-0.4, 0.4) * ~pole,
+        slope_y=dice.normal() * tilt * torch.where(pole, 0.2, 0.8),
+        bulge=torch.minimum(wavelength * dice.uniform(0, 0.16), nearest * 0.05) * dice.chance(0.5),
+        wave_x=1 / wavelength,
+        wave_y=dice.uniform(0, 1.5) / wavelength,
+        half_width=half_width,
+        half_height=half_height,
+        angle=torch.where(dice.chance(0.6), dice.normal(0.05), dice.uniform(0, math.pi)),
+        roundness=dice.uniform(-0.7, 1.7).clamp(0, 1) * ~pole,
+        raggedness=torch.where(foliage, dice.uniform(0.4, 1.5), dice.uniform(-0.3, 0.25).clamp(min=0)),
+        rag_size=torch.where(foliage, dice.spread(3, 16), (half_height * dice.spread(0.2, 1)).clamp(min=6)),
+        bar_period=dice.spread(10, 60),
+        bar_share=torch.where(fence, dice.uniform(0.12, 0.5), 1),
+    )
+
+
+def random_surfaces(dice: Dice, count: int, size: tuple[int, int], disparity_range: int) -> tuple[Surfaces, Tensor]:
+    """Rooms, streets and clutter, mostly within the range. Also, which scenes have the sky as their backdrop."""
+    (height, width), each = size, dice.of(count)
+    nearest = disparity_range * torch.where(each.chance(0.35), each.spread(0.12, 0.5), each.uniform(0.4, 0.97))
+    surfaces = _objects(dice.of(count, COUNT), size, nearest[:, None])
+    surfaces.disparity[dice.of(count, COUNT).uniform() > each.uniform(0.1, 1.2)[:, None]] = -ENDLESS
+
+    outdoors, horizon = each.chance(0.3), each.uniform(0.05, 0.65) * height
+    far, lean = nearest * each.uniform(0.05, 0.45) * ~outdoors, each.uniform(0, 0.9)
+    slopes = {"slope_x": far * lean * each.uniform(-1, 1) / width, "slope_y": far * lean * each.uniform(-1, 1) / height}
+    surfaces.place(BACKDROP, each.chance(1), x=width / 2, y=height / 2, disparity=far, **slopes)
+
+    grounded = outdoors | each.chance(0.55)
+    rise = (nearest * each.uniform(0.6, 0.95) / (height - horizon)).clamp(max=0.5)
+    surfaces.place(GROUND, grounded, x=width / 2, y=horizon, slope_y=rise, slope_x=rise * each.normal(0.04))
+    surfaces.place(CEILING, ~outdoors & each.chance(0.25), y=horizon, slope_y=-rise * each.uniform(0.3, 1.5))
+    for wall, side in ((LEFT_WALL, -1), (RIGHT_WALL, 1)):
+        surfaces.place(
+            wall,
+            each.chance(0.5),
+            x=width * (0.5 + side * each.uniform(-0.1, 0.3)),
+            y=height,
+            disparity=nearest * each.uniform(0, 0.15),
+            slope_x=side * nearest * each.uniform(0.2, 1.3) / width,
+            half_height=torch.where(outdoors, each.uniform(0.6, 1.3) * height, ENDLESS),
+            angle=-side * each.uniform(0, 0.4),
+        )
+
+    # Some objects stand on the ground, and the last may be nearer than the range.
+    objects, foot = slice(COUNT - OBJECTS, COUNT), horizon[:, None] + surfaces.disparity / rise[:, None]
+    standing = grounded[:, None] & dice.of(count, COUNT).chance(0.5) & (surfaces.disparity > 0)
+    surfaces.y[:, objects] = torch.where(standing, foot - 0.9 * surfaces.half_height, surfaces.y)[:, objects]
+    too_near = each.chance(0.06)
+    surfaces.disparity[:, -1] = torch.where(too_near, disparity_range * each.uniform(1, 2), surfaces.disparity[:, -1])
+    return surfaces, outdoors
+
+
+def _ragged(x: Tensor, y: Tensor) -> Tensor:
+    """Irregular waves between -1 and 1, with features about one unit wide."""
+    return (x + 1.7 * (0.83 * y + 0.31 * x).sin()).sin() * (y + 1.9 * (0.71 * x - 0.37 * y).sin()).sin()
+
+
+def _intersect(surface: Surfaces, x: Tensor, y: Tensor, right_view: bool) -> tuple[Tensor, Tensor]:
+    """The disparity of the point that a view sees at (x, y), and whether it lies within the outline."""
+    down = y - surface.y
+    plane, wave = surface.disparity + surface.slope_y * down, surface.bulge * (surface.wave_y * down).cos()
+    across = x - surface.x
+    if right_view:
+        seen, stretch = across + plane, 1 / (1 - surface.slope_x)
+        across = seen * stretch
+        for _ in range(3):  # the wave is shallow, so this converges fast
+            across = (seen + wave * (surface.wave_x * across).cos()) * stretch
+    disparity = plane + surface.slope_x * across + wave * (surface.wave_x * across).cos()
+    cos, sin = surface.angle.cos(), surface.angle.sin()
+    sideways = across * cos + down * sin
+    wide, tall = sideways.abs() / surface.half_width, (down * cos - across * sin).abs() / surface.half_height
+    radius = torch.lerp(torch.maximum(wide, tall), torch.hypot(wide, tall), surface.roundness)
+    radius = radius + surface.raggedness * _ragged(across / surface.rag_size, down / surface.rag_size)
+    return disparity, (radius < 1) & (sideways / surface.bar_period % 1 <= surface.bar_share)
+
+
+def trace(surfaces: Surfaces, x: Tensor, y: Tensor, right_view: bool) -> tuple[Tensor, Tensor]:
+    """For each position in a view, the nearest surface's index and its disparity."""
+    nearest, _ = _intersect(surfaces[BACKDROP], x, y, right_view)
+    index = torch.zeros_like(nearest, dtype=torch.long)
+    for number in range(1, surfaces.x.shape[1]):
+        disparity, inside = _intersect(surfaces[number], x, y, right_view)
+        hit = inside & (disparity > nearest)
+        nearest, index = torch.where(hit, disparity, nearest), index.masked_fill_(hit, number)
+    return index, nearest

@@ -1,0 +1,1 @@
+"""Measuring the pipeline: accuracy against ground truth, and speed."""

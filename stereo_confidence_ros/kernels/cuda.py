@@ -1,0 +1,41 @@
+"""Compiling CUDA kernels with numba-cuda, and launching them on PyTorch's tensors and stream."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from numba import cuda
+
+from .jit import cached
+from .pixels import run_of_columns
+
+STAGE_BLOCK = 128
+
+cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0
+
+
+def cuda_kernel(function: Callable[..., None], name: str) -> Any:
+    return cached(function, f"cuda_{name}", cuda.jit)
+
+
+def stage_kernel(function: Callable[..., None], name: str) -> Any:
+    """Runs a stage's function with one thread per pixel."""
+
+    def kernel(width: int, workers: int, *arguments: Any) -> None:
+        x, y = cuda.blockIdx.x * STAGE_BLOCK + cuda.threadIdx.x, cuda.blockIdx.y
+        if x < width:
+            function(y & (workers - 1), cuda.blockIdx.z, y, run_of_columns(x, 1), *arguments)
+
+    return cuda_kernel(kernel, name)
+
+
+def launch(kernel: Any, grid: tuple[int, ...], block: int, *arguments: Any, shared_bytes: int = 0) -> None:
+    """Queues the kernel behind PyTorch's work, so a CUDA graph records it too."""
+    stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
+    views = (
+        cuda.from_cuda_array_interface(value.detach().__cuda_array_interface__, sync=False)
+        if isinstance(value, torch.Tensor)
+        else value
+        for value in arguments
+    )
+    kernel[grid, block, stream, shared_bytes](*views)

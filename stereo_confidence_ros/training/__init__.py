@@ -1,0 +1,1 @@
+"""One trainer, and one task and recipe per kind of model. Needs the `train` extra."""

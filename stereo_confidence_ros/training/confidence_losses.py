@@ -1,0 +1,70 @@
+"""The losses of confidence models. A truth of NaN is unknown; one of infinity has no right answer."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, pixel_unshuffle
+
+from ..confidence.cells import CELL, DISPARITY
+from ..confidence.estimator import TOLERANCES, Prediction
+from ..confidence.thresnet import ThresNet
+
+TOLERANCE_WEIGHTS = (0.1, 0.2, 0.2, 1.5, 0.3, 1.0, 1.0)  # most for those that apply without downscaling
+CELL_TOLERANCE = 1.5
+
+
+def _mean(values: Tensor, weights: Tensor) -> Tensor:
+    return (values * weights).sum() / (weights.sum() * values.numel() / weights.numel()).clamp(min=1)
+
+
+def _cross_entropy(logits: Tensor, right: Tensor, weights: Tensor) -> Tensor:
+    return _mean(binary_cross_entropy_with_logits(logits.float(), right.float(), reduction="none"), weights)
+
+
+def confidence_losses(prediction: Prediction, thresnet: ThresNet | None, truth: Tensor, step: int) -> dict[str, Tensor]:
+    known, error = ~truth.isnan(), (prediction.disparity.detach() - truth).abs()
+    entropies = [
+        weight * _cross_entropy(logits, error <= tolerance, known)
+        for logits, tolerance, weight in zip(prediction.logits.unbind(1), TOLERANCES, TOLERANCE_WEIGHTS, strict=True)
+    ]
+    losses = {"confidence": torch.stack(entropies).sum()}
+    if thresnet is not None:
+        # The confidence stays calibrated by itself, for users who turn the adaptive threshold off.
+        index = step % len(TOLERANCES)
+        recalibrated = thresnet(prediction.logits[:, index].detach().float(), index)
+        losses["threshold"] = _cross_entropy(recalibrated, error <= TOLERANCES[index], known)
+    if "choices" in prediction.parts:
+        losses |= _choice_losses(prediction.parts, truth[:, None]) | _cell_losses(prediction.parts, truth[:, None])
+    return losses
+
+
+def _choice_losses(parts: dict[str, Tensor], truth: Tensor) -> dict[str, Tensor]:
+    error = (parts["choices"] - truth.nan_to_num(1e4, 1e4)).abs()
+    quality = ((1.25 - error.detach()) * 2).clamp(0, 1) / 2 + ((3.5 - error.detach()) / 2).clamp(0, 1) / 2
+    own = error[:, :1]
+    return {"choice": 2 * _cross_entropy(parts["scores"], quality, ~truth.isnan()), "subpixel": _mean(own, own < 1.5)}
+
+
+def _cell_losses(parts: dict[str, Tensor], truth: Tensor) -> dict[str, Tensor]:
+    pixels = pixel_unshuffle(truth, CELL)
+    known, solvable, values = (~pixels.isnan()).float(), pixels.isfinite(), pixels.nan_to_num(1e4, 1e4)
+    raw, corrected, known_share = (
+        parts["cell_summary"][:, DISPARITY, None],
+        parts["cell_disparity"],
+        known.mean(1, keepdim=True),
+    )
+
+    def share_right(disparity: Tensor) -> Tensor:
+        return ((disparity - values).abs() <= CELL_TOLERANCE).sum(1, keepdim=True) / (CELL**2 * known_share).clamp(
+            min=1
+        )
+
+    # Rewarding the chance of drawing a good candidate keeps the blend from settling between two surfaces.
+    middle = [CELL + 1, 2 * CELL + 2]
+    misses = (raw + parts["cell_offsets"])[:, :, None] - values[:, None, middle]
+    merit = (parts["cell_scores"].softmax(1) * (1 / (1 + misses**2)).mean(2)).sum(1, keepdim=True)
+    return {
+        "cell_confidence": 0.5 * _cross_entropy(parts["cell_logit"], share_right(raw), known_share),
+        "corrected_confidence": 0.5 * _cross_entropy(parts["cell_context"][:, :1], share_right(corrected), known_share),
+        "correction": 0.5 * _mean((((corrected - values) ** 2 + 0.04).sqrt()).log1p(), solvable),
+        "candidates": 0.2 * _mean(-(merit + 0.02).log(), solvable[:, middle].all(1, keepdim=True)),
+    }

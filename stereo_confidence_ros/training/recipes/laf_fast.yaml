@@ -1,0 +1,7 @@
+# The default confidence model and its ThresNet.
+matcher: sgm
+models:
+  laf_fast: {}
+schedule: {minutes: 8, learning_rate: 0.005}
+supply: {batch: 24}
+leave_out: [Art, teddy]  # Middlebury 2014 repeats these two

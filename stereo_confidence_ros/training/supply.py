@@ -1,0 +1,86 @@
+"""An endless stream of training pairs, made on the training device from real and generated scenes."""
+
+import random
+from collections.abc import Sequence
+from functools import lru_cache
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..datasets import PairFiles, Sample
+from ..datasets.scenes import Dice, Pairs, photograph, render_scenes, spoil
+from ..images import eight_bit_pair, rgb
+from .recipe import Supply
+
+RANGES = (64, 64, 128, 128, 128, 256)
+SCENE_RANGE = 160  # a wider search rarely comes with a scene that fills it
+POOL_BATCHES = 16
+
+
+def cut_pair(sample: Sample, size: tuple[int, int], disparity_range: int, chance: random.Random) -> list[np.ndarray]:
+    """A scaled crop whose disparities are shifted into the range, and at times sheared like a ground plane."""
+    assert sample.truth is not None
+    (height, width), (full_height, full_width) = size, sample.truth.shape
+    scale = max(height / full_height, width / full_width, 0.6) * chance.choice([1, chance.uniform(1, 1.5)])
+    top, start = chance.uniform(0, full_height * scale - height), chance.uniform(0, full_width * scale - width)
+
+    def warped(image: np.ndarray, shift: float, shear: float, method: int) -> np.ndarray:
+        matrix = np.array([[scale, -shear * scale, shear * top - shift - start], [0, scale, -top]])
+        return cv2.warpAffine(image, matrix, (width, height), flags=method, borderMode=cv2.BORDER_REPLICATE)
+
+    truth = warped(sample.truth, 0, 0, cv2.INTER_NEAREST) * scale
+    low, high = np.percentile(np.append(truth[np.isfinite(truth)][::37], 1), [1, 99])
+    room = max(disparity_range - 4 - (high - low), 0)
+    shear = chance.choice([0, chance.uniform(0, min(room / height, 0.35))])
+    shift = 2 - low + (room - shear * height) * chance.random() ** 3
+    left, right = map(rgb, eight_bit_pair(sample.left, sample.right))
+    views = warped(left, 0, 0, cv2.INTER_CUBIC), warped(right, shift, shear, cv2.INTER_CUBIC)
+    truth = truth + shift + shear * np.arange(height)[:, None]
+    return [*(view.transpose(2, 0, 1) for view in views), truth.astype(np.float32)]
+
+
+class PairStream:
+    """Rendering costs more than a training step, so scenes wait in a pool and are photographed several times."""
+
+    def __init__(self, supply: Supply, files: Sequence[PairFiles], seed: int, device: torch.device) -> None:
+        self._supply, self._files, self._size = supply, files, (supply.height, supply.width)
+        self._dice, self._chance = Dice.seeded(seed, device), random.Random(seed)
+        self._load = lru_cache(maxsize=64)(PairFiles.load)
+        self._pools: dict[int, Pairs] = {}
+
+    def __next__(self) -> tuple[Pairs, int]:
+        """A batch, and the disparity range to search in it."""
+        supply, search = self._supply, self._chance.choice(RANGES)
+        if search not in self._pools or self._chance.random() < 1 / supply.reuse:
+            self._refill(search)
+        pool = self._pools[search]
+        chosen = self._dice.of(supply.batch).index(len(pool.truth))
+        pairs = Pairs(*(part[chosen] for part in pool))
+        if self._chance.random() < 0.15:
+            pairs = Pairs(*(part.flip(-2) for part in pairs))
+        return spoil(self._dice, photograph(self._dice, pairs), supply.hopeless_share, search), search
+
+    def _refill(self, search: int) -> None:
+        supply, scene_range = self._supply, min(search, SCENE_RANGE)
+        real = sum(self._chance.random() < supply.real_share for _ in range(supply.batch)) if self._files else 0
+        fresh = [self._real_pairs(real, scene_range)] if real else []
+        if real < supply.batch:
+            photographs = fresh[0].left if fresh else None
+            fresh.append(render_scenes(self._dice, supply.batch - real, self._size, scene_range, photographs))
+        if search in self._pools:
+            fresh.append(self._pools[search])
+        self._pools[search] = Pairs(
+            *(torch.cat(parts)[: POOL_BATCHES * supply.batch] for parts in zip(*fresh, strict=True))
+        )
+
+    def _real_pairs(self, count: int, scene_range: int) -> Pairs:
+        samples = (self._load(files) for files in self._chance.choices(self._files, k=count))
+        cuts = [cut_pair(sample, self._size, scene_range, self._chance) for sample in samples]
+        return Pairs(*(torch.from_numpy(np.stack(part)).to(self._dice.device) for part in zip(*cuts, strict=True)))
+
+
+def to_grey(views: Tensor) -> Tensor:
+    """uint8 Nx3xHxW to NxHxW, with OpenCV's weights."""
+    return (0.299 * views[:, 0] + 0.587 * views[:, 1] + 0.114 * views[:, 2]).round().byte().contiguous()

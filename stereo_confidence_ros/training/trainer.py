@@ -1,0 +1,131 @@
+"""The training loop for every model, on Accelerate: one process, or several through `torchrun`."""
+
+import math
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from torch import Tensor, nn
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from ..errors import DeviceError, StereoError
+from .checkpoint import Progress, load_checkpoint, save_checkpoint
+from .recipe import Schedule
+
+CHECKPOINT = "checkpoint.safetensors"
+WARM_UP = 0.03
+SETTLED = 0.85  # from here on batch norm uses its running statistics, as it will in use
+LOG_STEPS = 20
+
+
+class Task(nn.Module):
+    """Holds the models under training. `forward` takes a batch and returns named losses, which are summed."""
+
+    def start(self, seed: int, device: torch.device) -> None:
+        """Prepares the data."""
+        raise NotImplementedError
+
+    def next_batch(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+
+def rate_factor(done: float) -> float:
+    """A short ramp, then a half cosine down to nothing."""
+    return min(0.02 + done / WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
+
+
+def _optimiser(task: Task, schedule: Schedule) -> torch.optim.Optimizer:
+    parameters = dict(task.named_parameters())
+    decayed = {name for name, value in parameters.items() if value.ndim > 1 and name.endswith("weight")}
+    groups = [
+        {
+            "params": [value for name, value in parameters.items() if (name in decayed) == decay],
+            "weight_decay": decay * schedule.weight_decay,
+        }
+        for decay in (True, False)
+    ]
+    return torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+
+
+class Trainer:
+    def __init__(self, schedule: Schedule, device: str) -> None:
+        if device == "cuda" and not torch.cuda.is_available():
+            raise DeviceError("PyTorch sees no CUDA device")
+        on_gpu = device != "cpu" and torch.cuda.is_available()
+        self._schedule = schedule
+        self._accelerator = Accelerator(
+            cpu=not on_gpu,
+            mixed_precision="bf16" if on_gpu and schedule.mixed_precision else "no",
+            kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)],
+        )
+        self.is_main = self._accelerator.is_main_process
+        torch.manual_seed(schedule.seed)
+        torch.backends.cudnn.benchmark = True
+
+    def fit(self, task: Task, out: Path, run: Any) -> Progress:
+        """Trains in place, from the checkpoint in `out` if there is one. `run` is what must not change in between."""
+        accelerator, checkpoint = self._accelerator, out / CHECKPOINT
+        task.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        optimiser = _optimiser(task, self._schedule)
+        progress = load_checkpoint(checkpoint, task, optimiser, run) if checkpoint.exists() else Progress()
+        task.start(hash((self._schedule.seed, accelerator.process_index, progress.steps)) % 2**32, accelerator.device)
+        prepared = accelerator.prepare(task)
+        with ExitStack() as stack:
+            bar = stack.enter_context(
+                tqdm(total=100, disable=not self.is_main, mininterval=2, bar_format="{l_bar}{bar}| {elapsed}{postfix}")
+            )
+            writer = (
+                stack.enter_context(SummaryWriter(out / "logs", purge_step=progress.steps)) if self.is_main else None
+            )
+            saved, resumed_at = progress.seconds, progress.steps
+            while (done := self._done(progress)) < 1:
+                began, first = time.monotonic(), progress.steps == resumed_at
+                losses = self._step(task, prepared, optimiser, done)
+                progress.steps += 1
+                progress.seconds += 0 if first else time.monotonic() - began  # the first step compiles
+                if writer and (first or progress.steps % LOG_STEPS == 0):
+                    values = _finite(losses)
+                    for name, value in values.items():
+                        writer.add_scalar(name, value, progress.steps)
+                    bar.set_postfix(step=progress.steps, loss=sum(values.values()), refresh=False)
+                    bar.update(100 * done - bar.n)
+                if self.is_main and progress.seconds - saved >= self._schedule.checkpoint_seconds:
+                    _finite(losses)
+                    save_checkpoint(checkpoint, task, optimiser, progress, run)
+                    saved = progress.seconds
+            bar.update(100 - bar.n)
+        accelerator.end_training()
+        return progress
+
+    def _done(self, progress: Progress) -> float:
+        done = max(progress.steps / self._schedule.steps, progress.seconds / (60 * self._schedule.minutes))
+        if self._accelerator.num_processes == 1:
+            return done
+        # Clocks differ, and every process must stop at the same step.
+        return self._accelerator.gather(torch.tensor([done], device=self._accelerator.device)).max().item()
+
+    def _step(
+        self, task: Task, prepared: nn.Module, optimiser: torch.optim.Optimizer, done: float
+    ) -> dict[str, Tensor]:
+        for group in optimiser.param_groups:
+            group["lr"] = self._schedule.learning_rate * rate_factor(done)
+        for module in task.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.training, module.momentum = done < SETTLED and module.weight.requires_grad, 0.02
+        losses = prepared(*task.next_batch())
+        optimiser.zero_grad()
+        self._accelerator.backward(sum(losses.values()))
+        nn.utils.clip_grad_norm_(task.parameters(), 2.0)
+        optimiser.step()
+        return losses
+
+
+def _finite(losses: dict[str, Tensor]) -> dict[str, float]:
+    values = {name: loss.item() for name, loss in losses.items()}
+    if not math.isfinite(sum(values.values())):
+        raise StereoError("training diverged; lower the recipe's learning_rate")
+    return values
