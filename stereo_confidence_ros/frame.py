@@ -19,6 +19,15 @@ class Rejection(IntEnum):
     BLIND = 5
 
 
+@dataclass(frozen=True)
+class Finding:
+    """Something that is wrong with the rig."""
+
+    kind: str  # blank, frozen, misaligned, swapped, too_near or unmatched
+    message: str
+    blind: bool  # no depth can be trusted
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     """The arrays are HxW and the caller's own: later calls never change them."""
@@ -31,3 +40,11 @@ class Frame:
     valid: Output = None  # bool: the pixels kept
     depth: Output = None  # float32 metres, NaN where rejected; None without a camera
     rejection: Output = None  # uint8: a Rejection
+    health: tuple[Finding, ...] = ()  # empty if nothing is wrong
+    misalignment: float | None = None  # the measured vertical offset between the views, in pixels
+    repeats: int = 0  # how many frames before this one had the very same images
+
+    @property
+    def blind(self) -> bool:
+        """A blind frame keeps nothing."""
+        return any(finding.blind for finding in self.health)

@@ -1,5 +1,7 @@
-"""Match, rate, cut, triangulate."""
+"""Match, rate, cut, triangulate, check the rig."""
 
+import copy
+import os
 import threading
 from collections.abc import Collection
 from dataclasses import replace
@@ -15,31 +17,50 @@ from .depth import triangulate
 from .devices import GraphRunner, choose_device, run_on_cpu
 from .errors import StereoError
 from .frame import OUTPUTS, Frame
+from .health import RigMonitor
 from .images import eight_bit_pair, grey, read_mask
 from .kernels.jit import reuse_large_allocations
 from .layers import prepare_for_inference
 from .matching import Match, make_matcher
 from .matching.scaling import enlarged, scaled_search, shrunk
-from .settings import Settings
+from .settings import FIXED_SETTINGS, Settings
 
 
 class StereoPipeline:
-    """Turns rectified pairs into frames. Calls from several threads take turns."""
+    """Turns the rectified pairs of one rig into frames. Calls from several threads take turns."""
 
     def __init__(self, settings: Settings | None = None) -> None:
-        self.settings = settings = settings or Settings()
+        settings = settings or Settings()
         if settings.threads:
-            torch.set_num_threads(settings.threads)
+            torch.set_num_threads(min(settings.threads, os.cpu_count() or 1))
             cv2.setNumThreads(settings.threads)
         reuse_large_allocations()
         self.model = load_model(settings.matcher, settings.confidence, settings.weights)
         mask = read_mask(settings.mask)[None] if settings.mask else np.empty((0, 0, 0), np.uint8)
         self.device, self.device_warning = choose_device(settings)
         prepare_for_inference(self.model, self.device)
-        self._mask = torch.from_numpy(mask).to(self.device)
+        self._mask, self._unmasked_share = torch.from_numpy(mask).to(self.device), mask.mean() if len(mask) else 1.0
+        self._start(settings)
+
+    def _start(self, settings: Settings) -> None:
+        self.settings = settings
         self._matcher = make_matcher(settings.matcher, self.model.estimator.needs)
         self._run = GraphRunner(self.device) if self.device.type == "cuda" else run_on_cpu
-        self._turn = threading.Lock()
+        self._monitor, self._turn = RigMonitor(settings), threading.Lock()
+
+    def with_settings(self, settings: Settings) -> "StereoPipeline":
+        """A pipeline for other settings, which shares this one's model and device where it can."""
+        if any(getattr(settings, name) != getattr(self.settings, name) for name in FIXED_SETTINGS):
+            return StereoPipeline(settings)
+        other = copy.copy(self)
+        other._start(settings)
+        return other
+
+    def warm_up(self) -> None:
+        """Compiles or loads the kernels, so that the first pair does not wait for them."""
+        height, width = self._mask.shape[1:] if len(self._mask) else (64, 64)
+        view = np.zeros((height, width), np.uint8)
+        self.with_settings(self.settings)(view, view)
 
     def __call__(
         self,
@@ -56,8 +77,9 @@ class StereoPipeline:
             views.append(left)
         with self._turn, torch.inference_mode():
             arrays = self._run(self.process, views, camera, frozenset(outputs))
-        threshold, kept, wrong = arrays.pop("figures").tolist()
-        return Frame(threshold, kept / views[0].size, wrong / max(kept, 1), **arrays)
+            threshold, kept, wrong = arrays.pop("figures").tolist()
+            frame = Frame(threshold, kept / views[0].size, wrong / max(kept, 1), **arrays)  # type: ignore[arg-type]
+            return self._monitor.judge(frame, views[0], views[1], self._unmasked_share)
 
     def process(self, views: list[Tensor], camera: StereoCamera | None, outputs: frozenset[str]) -> dict[str, Tensor]:
         """The part that runs on the device, without ever waiting for it."""

@@ -14,6 +14,8 @@ from .errors import StereoError
 MATCHERS = ("sgm", "sgm_paper")
 NETWORKS = ("laf_fast", "laf", "ccnn")
 MEASURES = ("mmn", "pkr", "pkrn", "wmn", "lrc", "lrd", "var", "mdd", "da")
+# Settings that a running pipeline cannot change, as they decide what is loaded and where.
+FIXED_SETTINGS = ("matcher", "confidence", "device", "weights", "threads", "mask")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ def type_of(field: dataclasses.Field[Any]) -> type:
     return typing.cast(type, (typing.get_args(field.type) or (field.type,))[0])
 
 
+def is_optional(field: dataclasses.Field[Any]) -> bool:
+    return type(None) in typing.get_args(field.type)
+
+
 _ACCEPTED: dict[type, tuple[Any, str]] = {
     bool: (bool, "true or false"),
     int: (numbers.Integral, "a whole number"),
@@ -50,7 +56,7 @@ _ACCEPTED: dict[type, tuple[Any, str]] = {
 
 
 def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
-    if value is None and field.default is None:
+    if value is None and is_optional(field):
         return None
     kind, rule = type_of(field), rule_of(field)
     accepted, wanted = _ACCEPTED[kind]
@@ -108,3 +114,26 @@ class Settings(Checked):
             raise StereoError(f"device must be auto, cpu, cuda or cuda:N, not {self.device!r}")
         if self.min_depth and self.max_depth and self.min_depth >= self.max_depth:
             raise StereoError(f"min_depth ({self.min_depth:g} m) must be less than max_depth ({self.max_depth:g} m)")
+
+
+@dataclass(frozen=True)
+class NodeSettings(Checked):
+    """How images arrive and are paired, and what the messages hold. Live and in replay, they mean the same."""
+
+    queue_size: int = setting(5, "How many images of one camera wait for the other's.", limits=(1, 1000))
+    approximate_sync: bool = setting(False, "Pair images whose stamps differ by less than half a frame time.")
+    approximate_sync_tolerance_seconds: float | None = setting(
+        None, "A further limit on that difference, in seconds.", limits=(1e-9, 60)
+    )
+    image_transport: str = setting("raw", "raw, or compressed for JPEG and PNG topics.", choices=("raw", "compressed"))
+    rectify: bool = setting(False, "Take image_raw and rectify it with its camera_info.")
+    max_age: float | None = setting(
+        0.5, "Pairs that arrive later than this are dropped, in seconds.", limits=(1e-3, 3600)
+    )
+    frozen_after: float | None = setting(
+        1.0, "A rig whose images stop changing for this long is blind, in seconds.", limits=(1e-3, 3600)
+    )
+    use_color: bool = setting(True, "Give points2 the left image's colour.")
+    avoid_point_cloud_padding: bool = setting(True, "Pack points2 tightly, which halves its size.")
+    depth_encoding: str = setting("32FC1", "32FC1 for metres, or 16UC1 for millimetres.", choices=("32FC1", "16UC1"))
+    obstacle_cell: float = setting(0.05, "obstacles has one point per cube of this side, in metres.", limits=(0.005, 1))

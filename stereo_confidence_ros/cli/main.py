@@ -10,6 +10,8 @@ import tyro
 
 from ..errors import DeviceError, StereoError
 from .benchmark import Benchmark
+from .demo import Demo
+from .evaluate import Evaluate
 from .match import Match
 from .train import TrainConfidence
 
@@ -28,7 +30,7 @@ class Train:
         self.model.run()
 
 
-COMMANDS = {"match": Match, "train": Train, "benchmark": Benchmark}
+COMMANDS = {"demo": Demo, "match": Match, "evaluate": Evaluate, "train": Train, "benchmark": Benchmark}
 FLAG_STYLE = (tyro.conf.OmitArgPrefixes, tyro.conf.OmitSubcommandPrefixes, tyro.conf.DisallowNone)
 
 

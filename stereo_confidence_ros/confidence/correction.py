@@ -12,8 +12,8 @@ from ..kernels.jit import inlined
 from ..kernels.pixels import column_numbers, read, write
 from ..kernels.stage import Stage, magnitude, squashed
 from ..kernels.vector import Lanes, filled
-from ..layers import blocks, Convolution, convolutions
-from .cells import BRIGHTNESS, DISPARITY, HALF_SIZE_DISPARITY
+from ..layers import Convolution, blocks, convolutions
+from .cells import BRIGHTNESS, CELL, DISPARITY, HALF_SIZE_DISPARITY
 
 CANDIDATES = 8  # its own, the half-size match's, one per direction, and one between each two opposite directions
 CUES = 24
@@ -84,7 +84,9 @@ def _propose(
     write(cues, (n, 20, y), x, read(cells, (n, TRUST, y), x))
     write(cues, (n, 21, y), x, squashed(half_size, 2))
     write(cues, (n, 22, y), x, squashed(magnitude(along_row - along_column), 2))
-    write(cues, (n, 23, y), x, squashed(magnitude(along_row - half_size), 2))
+    # A step up to the right hides a strip as wide as the step is high.
+    step = read(rows, (n, 1, OFFSET, y), x) - read(rows, (n, 0, OFFSET, y), x)
+    write(cues, (n, 23, y), x, squashed(step - CELL * (read(rows, (n, 1, DISTANCE, y), x) - 1), 4))
 
 
 class Correction(nn.Module):

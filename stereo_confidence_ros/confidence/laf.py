@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import grid_sample
 
-from ..layers import Block, Pyramid, blocks, Convolution, convolutions
+from ..layers import Block, Convolution, Pyramid, blocks, convolutions
 from ..matching import Match, Needs
 from ..matching.match import TOP_K
 from .estimator import TOLERANCES, FullSizeNetwork

@@ -1,6 +1,7 @@
 """The last step of `laf_fast`: a tiny network at full size that picks each pixel's disparity and rates it.
 
-The choice is between the pixel's own match and the farther and nearer surface among the four cells around it.
+The choice is between the pixel's own match, the farther and the nearer surface among the four cells around it,
+and a steep slope through all four.
 Edges therefore stay sharp, and a pole thinner than a cell survives.
 """
 
@@ -20,9 +21,9 @@ from .cells import CELL, cost_cues
 from .correction import CONTEXT
 from .estimator import TOLERANCES
 
-CUES = 21
+CUES = 22
 HIDDEN = 16
-CHOICES = 3
+CHOICES = 4
 # Planes of the cells that the head reads: the corrected disparity, the brightness, then the context, which begins
 # with the log-odds that the corrected disparity is right.
 DISPARITY, BRIGHTNESS, LOGIT = range(3)
@@ -67,6 +68,8 @@ def _describe(n: int, y: int, x: Lanes, image: Any, cues: Any, full: Any, half: 
     far, far_brightness, far_logit, far_share = _surface(lowest, bilinear, around, brightnesses, logits)
     near, near_brightness, near_logit, near_share = _surface(highest, bilinear, around, brightnesses, logits)
 
+    slope = _dot(bilinear, around)
+
     own, brightness = read(full, (n, y), x), read(image, (n, y), x)
     before, after = read(full, (n, y), beside(x, -2)) - own, read(full, (n, y), beside(x, 2)) - own
     above, below = read(full, (n, y - 2), x) - own, read(full, (n, y + 2), x) - own
@@ -78,6 +81,7 @@ def _describe(n: int, y: int, x: Lanes, image: Any, cues: Any, full: Any, half: 
         magnitude(from_far),
         magnitude(from_near),
         squashed(highest - lowest, 3),
+        magnitude(squashed(own - slope, 1.5)),
         near_share - far_share,
         squashed(magnitude(brightness - far_brightness), 12),
         squashed(magnitude(brightness - near_brightness), 12),
@@ -90,7 +94,7 @@ def _describe(n: int, y: int, x: Lanes, image: Any, cues: Any, full: Any, half: 
         squashed(magnitude(read(image, (n, y), beside(x, 1)) - read(image, (n, y), beside(x, -1))), 12),
         squashed(magnitude(read(cells, (n, DISPARITY, y // CELL), coarser(x, 0, 4)) - own), 1.5),
     )
-    return (own, far, near), cost_cues(cues, n, y, x) + features
+    return (own, far, near, slope), cost_cues(cues, n, y, x) + features
 
 
 @Stage
@@ -116,15 +120,17 @@ def _write_cues(
 @Stage
 def _decide(
     _worker: int, n: int, y: int, x: Lanes, image: Any, cues: Any, full: Any, half: Any, first: int, cells: Any,
-    entry: Any, middle: Any, last: Any, gain: Any, disparity: Any, logit: Any,
+    count: int, entry: Any, middle: Any, last: Any, gain: Any, disparity: Any, logit: Any,
 ) -> None:  # fmt: skip
     """`PixelHead.forward` without its large intermediate tensors."""
-    (own, far, near), features = _describe(n, y, x, image, cues, full, half, first, cells)
+    (own, far, near, slope), features = _describe(n, y, x, image, cues, full, half, first, cells)
     context = read_planes(cells, (n, LOGIT, y // CELL), coarser(x, 0, 4), CONTEXT)
     hidden = dense(dense(features + context, entry, HIDDEN, True), middle, HIDDEN, True)
-    own_score, far_score, near_score, residual, rating = dense(hidden, last, 5, False)
+    own_score, far_score, near_score, slope_score, residual, rating = dense(hidden, last, 6, False)
     surface, surface_score = where(far_score >= near_score, far, near), maximum(far_score, near_score)
-    write(disparity, (n, y), x, where(own_score >= surface_score, own + residual, surface))
+    surface, surface_score = where(surface_score >= slope_score, surface, slope), maximum(surface_score, slope_score)
+    chosen = where(own_score >= surface_score, own + residual, surface)
+    write(disparity, (n, y), x, clamped(chosen, first, first + count - 1))
     write(logit, (n, y), x, rating + gain[0] * maximum(own_score, surface_score))
 
 
@@ -157,7 +163,8 @@ class PixelHead(nn.Module):
         choices = torch.cat([planes[:, :1] + residual, planes[:, 1:CHOICES]], 1)
         top_score, chosen = scores.detach().max(1, keepdim=True)
         logits = ratings + self.gain.view(-1, 1, 1) * top_score
-        return choices.gather(1, chosen)[:, 0], logits, {"choices": choices, "scores": scores}
+        ends = match.min_disparity, match.min_disparity + match.disparity_range - 1
+        return choices.gather(1, chosen)[:, 0].clamp(*ends), logits, {"choices": choices, "scores": scores}
 
     def estimate(self, match: Match, cells: Tensor, tolerance: int) -> tuple[Tensor, Tensor]:
         if tolerance not in self._packed:
@@ -165,7 +172,15 @@ class PixelHead(nn.Module):
             layers[-1] = layers[-1][:, [*range(CHOICES + 1), CHOICES + 1 + tolerance]]
             self._packed[tolerance] = [part.detach().contiguous() for part in (*layers, self.gain[tolerance, None])]
         disparity, logit = torch.empty_like(match.disparity), torch.empty_like(match.disparity)
-        _decide(disparity, *_match_arguments(match), cells, *self._packed[tolerance], disparity, logit)
+        _decide(
+            disparity,
+            *_match_arguments(match),
+            cells,
+            match.disparity_range,
+            *self._packed[tolerance],
+            disparity,
+            logit,
+        )
         return disparity, logit
 
 

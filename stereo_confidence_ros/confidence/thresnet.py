@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..layers import blocks, Convolution
+from ..layers import Convolution, blocks
 from .estimator import TOLERANCES
 
 FORMS = ("logit", "paper", "fixed")

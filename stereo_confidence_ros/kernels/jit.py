@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from numba.extending import register_jitable
 # PyTorch is loaded by now, so Numba's OpenMP layer joins its thread pool. Two pools would spin against each other.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
-# Without OpenMP, Numba aborts the process if two threads launch parallel kernels at once.
+# Numba's last-resort thread pool aborts the process if two threads launch parallel kernels at once.
 _LAUNCH = threading.Lock()
 
 FLOAT_LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
@@ -46,13 +47,21 @@ def cached(function: Callable[..., None], name: str, jit: Callable[..., Any]) ->
         return jit(function)
 
 
+@cache
+def _threading_layer() -> str:
+    limit = torch.get_num_threads()
+    numba.get_num_threads()  # starts Numba's pool, which resets the thread count of the OpenMP that PyTorch shares
+    torch.set_num_threads(limit)
+    return numba.threading_layer()
+
+
 def cpu_kernel(function: Callable[..., None], name: str) -> Callable[..., None]:
     """A threaded kernel that takes tensors and releases the GIL."""
     compiled = cached(function, name, partial(numba.njit, parallel=True, nogil=True, error_model="numpy"))
 
     def launch(*arguments: Any) -> None:
         arrays = [argument.numpy() if isinstance(argument, torch.Tensor) else argument for argument in arguments]
-        with _LAUNCH:
+        with _LAUNCH if _threading_layer() == "workqueue" else nullcontext():
             numba.set_num_threads(thread_count())
             compiled(*arrays)
 

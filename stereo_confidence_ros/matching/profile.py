@@ -66,6 +66,6 @@ _SQUARE = tuple((dy, dx) for dy in range(-2, 3) for dx in range(-2, 3) if dy or 
 _CHEQUERED = tuple((dy, dx) for dy in range(-3, 4) for dx in range(-3, 4) if (dy or dx) and (dy + dx) % 2 == 0)
 
 PROFILES = {
-    "sgm": Profile(_CHEQUERED, 2, 16, 127, 6, 40, 12),
+    "sgm": Profile(_CHEQUERED, 2, 12, 100, 6, 24, 12),
     "sgm_paper": Profile(_SQUARE, 4, 2, 32, 0, 32, 24),
 }

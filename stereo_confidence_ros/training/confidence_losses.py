@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, pixel_unshuffle
+from torch.nn.functional import binary_cross_entropy_with_logits, max_pool2d, pixel_unshuffle
 
 from ..confidence.cells import CELL, DISPARITY
 from ..confidence.estimator import TOLERANCES, Prediction
@@ -10,6 +10,7 @@ from ..confidence.thresnet import ThresNet
 
 TOLERANCE_WEIGHTS = (0.1, 0.2, 0.2, 1.5, 0.3, 1.0, 1.0)  # most for those that apply without downscaling
 CELL_TOLERANCE = 1.5
+THIN, THIN_WEIGHT = 9, 2  # what is narrower than this has few pixels, yet stops a robot
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:
@@ -40,8 +41,10 @@ def confidence_losses(prediction: Prediction, thresnet: ThresNet | None, truth: 
 def _choice_losses(parts: dict[str, Tensor], truth: Tensor) -> dict[str, Tensor]:
     error = (parts["choices"] - truth.nan_to_num(1e4, 1e4)).abs()
     quality = ((1.25 - error.detach()) * 2).clamp(0, 1) / 2 + ((3.5 - error.detach()) / 2).clamp(0, 1) / 2
-    own = error[:, :1]
-    return {"choice": 2 * _cross_entropy(parts["scores"], quality, ~truth.isnan()), "subpixel": _mean(own, own < 1.5)}
+    own, level = error[:, :1], truth.nan_to_num(0, 0)
+    opened = max_pool2d(-max_pool2d(-level, (1, THIN), 1, (0, THIN // 2)), (1, THIN), 1, (0, THIN // 2))
+    weights = ~truth.isnan() * (1 + THIN_WEIGHT * (level > opened + 3))
+    return {"choice": 2 * _cross_entropy(parts["scores"], quality, weights), "subpixel": _mean(own, own < 1.5)}
 
 
 def _cell_losses(parts: dict[str, Tensor], truth: Tensor) -> dict[str, Tensor]:

@@ -17,8 +17,8 @@ class Schedule(Checked):
 
     steps: int = setting(100_000, "The most optimiser steps.", limits=(1, 1e9))
     minutes: float = setting(10.0, "The most time, over all resumed runs.", limits=(1e-3, 1e6))
-    learning_rate: float = setting(3e-3, "AdamW's peak rate.", limits=(1e-8, 1))
-    weight_decay: float = setting(0.01, "AdamW's, on weight matrices.", limits=(0, 1))
+    learning_rate: float = setting(3e-3, "The peak rate.", limits=(1e-8, 1))
+    weight_decay: float = setting(0.01, "On weight matrices.", limits=(0, 1))
     seed: int = setting(0, "Of the initial weights and the data.", limits=(0, 2**31))
     mixed_precision: bool = setting(True, "Use bfloat16 on a GPU.")
     checkpoint_seconds: float = setting(60.0, "The time between checkpoints.", limits=(0, 1e6))

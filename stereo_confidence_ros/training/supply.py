@@ -16,7 +16,7 @@ from .recipe import Supply
 
 RANGES = (64, 64, 128, 128, 128, 256)
 SCENE_RANGE = 160  # a wider search rarely comes with a scene that fills it
-POOL_BATCHES = 16
+POOL_BATCHES = 64
 
 
 def cut_pair(sample: Sample, size: tuple[int, int], disparity_range: int, chance: random.Random) -> list[np.ndarray]:

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from ..errors import DeviceError, StereoError
 from .checkpoint import Progress, load_checkpoint, save_checkpoint
+from .optimiser import Optimiser
 from .recipe import Schedule
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -38,19 +39,6 @@ def rate_factor(done: float) -> float:
     return min(0.02 + done / WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
 
 
-def _optimiser(task: Task, schedule: Schedule) -> torch.optim.Optimizer:
-    parameters = dict(task.named_parameters())
-    decayed = {name for name, value in parameters.items() if value.ndim > 1 and name.endswith("weight")}
-    groups = [
-        {
-            "params": [value for name, value in parameters.items() if (name in decayed) == decay],
-            "weight_decay": decay * schedule.weight_decay,
-        }
-        for decay in (True, False)
-    ]
-    return torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-
-
 class Trainer:
     def __init__(self, schedule: Schedule, device: str) -> None:
         if device == "cuda" and not torch.cuda.is_available():
@@ -70,7 +58,7 @@ class Trainer:
         """Trains in place, from the checkpoint in `out` if there is one. `run` is what must not change in between."""
         accelerator, checkpoint = self._accelerator, out / CHECKPOINT
         task.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        optimiser = _optimiser(task, self._schedule)
+        optimiser = Optimiser(task, self._schedule.weight_decay)
         progress = load_checkpoint(checkpoint, task, optimiser, run) if checkpoint.exists() else Progress()
         task.start(hash((self._schedule.seed, accelerator.process_index, progress.steps)) % 2**32, accelerator.device)
         prepared = accelerator.prepare(task)
@@ -108,19 +96,15 @@ class Trainer:
         # Clocks differ, and every process must stop at the same step.
         return self._accelerator.gather(torch.tensor([done], device=self._accelerator.device)).max().item()
 
-    def _step(
-        self, task: Task, prepared: nn.Module, optimiser: torch.optim.Optimizer, done: float
-    ) -> dict[str, Tensor]:
-        for group in optimiser.param_groups:
-            group["lr"] = self._schedule.learning_rate * rate_factor(done)
+    def _step(self, task: Task, prepared: nn.Module, optimiser: Optimiser, done: float) -> dict[str, Tensor]:
         for module in task.modules():
             if isinstance(module, nn.BatchNorm2d):
                 module.training, module.momentum = done < SETTLED and module.weight.requires_grad, 0.02
         losses = prepared(*task.next_batch())
-        optimiser.zero_grad()
+        task.zero_grad()
         self._accelerator.backward(sum(losses.values()))
         nn.utils.clip_grad_norm_(task.parameters(), 2.0)
-        optimiser.step()
+        optimiser.step(self._schedule.learning_rate * rate_factor(done))
         return losses
 
 

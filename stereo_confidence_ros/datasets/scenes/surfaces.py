@@ -54,6 +54,8 @@ def _objects(dice: Dice, size: tuple[int, int], nearest: Tensor) -> Surfaces:
     pole, fence, foliage = kind < 0.22, (kind > 0.22) & (kind < 0.26), kind > 0.92
     half_width = torch.where(pole, dice.spread(0.7, 9), dice.spread(8, 150))
     half_height = torch.where(pole, dice.uniform(30, 260), (half_width * dice.spread(0.4, 2.5)).clamp(max=160))
+    table = (kind > 0.26) & (kind < 0.33)  # a level top, seen at a grazing angle
+    half_height = torch.where(table, nearest * dice.uniform(0.1, 0.35), half_height)
     tilt = dice.spread(0.01, 0.25) * (nearest / 64).sqrt()
     wavelength = torch.maximum(half_width, half_height) * dice.spread(0.25, 1.2)
     return Surfaces(
@@ -61,7 +63,7 @@ def _objects(dice: Dice, size: tuple[int, int], nearest: Tensor) -> Surfaces:
         y=dice.uniform() * height,
         disparity=nearest * dice.uniform(0.3, 0.95) ** 1.5,
         slope_x=(dice.normal() * tilt).clamp(-0.4, 0.4) * ~pole,
-        slope_y=dice.normal() * tilt * torch.where(pole, 0.2, 0.8),
+        slope_y=torch.where(table, dice.uniform(0.2, 1), dice.normal() * tilt * torch.where(pole, 0.2, 0.8)),
         bulge=torch.minimum(wavelength * dice.uniform(0, 0.16), nearest * 0.05) * dice.chance(0.5),
         wave_x=1 / wavelength,
         wave_y=dice.uniform(0, 1.5) / wavelength,

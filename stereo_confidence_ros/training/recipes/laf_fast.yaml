@@ -2,6 +2,6 @@
 matcher: sgm
 models:
   laf_fast: {}
-schedule: {minutes: 8, learning_rate: 0.005}
+schedule: {minutes: 8, learning_rate: 0.005, weight_decay: 0.03}
 supply: {batch: 24}
 leave_out: [Art, teddy]  # Middlebury 2014 repeats these two

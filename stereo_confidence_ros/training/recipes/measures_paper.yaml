@@ -1,6 +1,6 @@
 # The curves that turn hand-crafted measures into probabilities.
 matcher: sgm_paper
 models: {mmn: {}, pkr: {}, pkrn: {}, wmn: {}, lrc: {}, lrd: {}, var: {}, mdd: {}, da: {}}
-schedule: {steps: 400, minutes: 30, learning_rate: 0.08}
-supply: {batch: 4, height: 192, width: 512, reuse: 2, hopeless_share: 0.02}
+schedule: {steps: 250, minutes: 30, learning_rate: 0.1}
+supply: {batch: 3, height: 128, width: 512, reuse: 4, hopeless_share: 0.02}
 leave_out: [Art, teddy]  # Middlebury 2014 repeats these two

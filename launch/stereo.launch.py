@@ -1,0 +1,80 @@
+"""stereo_node, with stereo_image_proc's launch arguments. Every parameter of the node is also an argument."""
+
+from dataclasses import fields
+from pathlib import Path
+
+import yaml
+from ament_index_python.packages import get_package_share_directory
+from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+from launch import LaunchDescription
+from stereo_confidence_ros.calibration import read_yaml
+from stereo_confidence_ros.settings import NodeSettings, Settings, rule_of, type_of
+
+SETTINGS = fields(Settings) + fields(NodeSettings)
+ARGUMENTS = {
+    "namespace": ("", "The namespace of the node and its topics."),
+    "left_namespace": ("left", "The namespace of the left camera."),
+    "right_namespace": ("right", "The namespace of the right camera."),
+    "params_file": ("", "A parameter file. Its sections for stereo_image_proc's nodes apply too."),
+    "launch_image_proc": ("", "Take image_raw and rectify it; the same as rectify."),
+    "use_sim_time": ("", "Follow /clock."),
+    "respawn": ("true", "Start the node again if it ends, as after losing its GPU."),
+    "rviz": ("false", "Also start RViz."),
+    "fixed_frame": ("base_link", "RViz's fixed frame."),
+} | {field.name: ("", rule_of(field).description) for field in SETTINGS}
+
+
+def inherited(section):
+    """The parameters that a file gives stereo_image_proc's two nodes, in any namespace."""
+    for key, value in section.items():
+        if isinstance(value, dict) and str(key).split("/")[-1] in ("disparity_node", "point_cloud_node"):
+            yield value.get("ros__parameters") or {}
+        elif isinstance(value, dict):
+            yield from inherited(value)
+
+
+def nodes(context):
+    given = {name: context.launch_configurations[name] for name in ARGUMENTS}
+    given["rectify"] = given["rectify"] or given["launch_image_proc"]
+    texts = {field.name for field in SETTINGS if type_of(field) in (str, Path)}
+    chosen = {
+        name: ParameterValue(given[name], value_type=str) if name in texts else yaml.safe_load(given[name])
+        for name in ("use_sim_time", *(field.name for field in SETTINGS))
+        if given[name]
+    }
+    file = given["params_file"]
+    remappings = [
+        (f"{side}/{topic}", f"{given[f'{side}_namespace']}/{topic}")
+        for side in ("left", "right")
+        for topic in ("image_rect", "image_raw")
+    ]
+    yield Node(
+        package="stereo_confidence_ros",
+        executable="stereo_node",
+        namespace=given["namespace"],
+        parameters=[part for part in ([*inherited(read_yaml(Path(file))), file] if file else []) + [chosen] if part],
+        remappings=remappings,
+        respawn=yaml.safe_load(given["respawn"]),
+        respawn_delay=2.0,
+        output="screen",
+    )
+    if yaml.safe_load(given["rviz"]):
+        layout = Path(get_package_share_directory("stereo_confidence_ros")) / "config" / "stereo.rviz"
+        yield Node(
+            package="rviz2",
+            executable="rviz2",
+            namespace=given["namespace"],
+            arguments=["-d", str(layout), "-f", given["fixed_frame"]],
+            parameters=[{"use_sim_time": chosen.get("use_sim_time", False)}],
+            remappings=remappings,
+        )
+
+
+def generate_launch_description():
+    declared = [
+        DeclareLaunchArgument(name, default_value=value, description=text) for name, (value, text) in ARGUMENTS.items()
+    ]
+    return LaunchDescription([*declared, OpaqueFunction(function=lambda context: list(nodes(context)))])

@@ -1,0 +1,47 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+NAME = "stereo_confidence_ros"
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="Stereo depth with a calibrated confidence for every pixel and an error budget.",
+    maintainer="stereo_confidence_ros maintainers",
+    license="Apache-2.0",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={NAME: ["weights/*.safetensors", "training/recipes/*.yaml", "evaluation/*.html", "nodes/*.xml"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        (f"share/{NAME}/launch", sorted(map(str, Path("launch").glob("*.launch.py")))),
+        (f"share/{NAME}/config", sorted(map(str, Path("config").iterdir()))),
+    ],
+    # rclpy is left out: PyPI's builds of it crash beside a ROS distribution.
+    install_requires=[
+        "numba>=0.60",
+        "numpy>=1.22",
+        "opencv-python-headless>=4.5",
+        "pyyaml",
+        "rosbags>=0.11",
+        "safetensors>=0.4",
+        "torch>=2.3",
+        "tqdm",
+        "tyro>=1.0",
+    ],
+    extras_require={
+        "cuda12": ["numba-cuda[cu12]>=0.30"],
+        "cuda13": ["numba-cuda[cu13]>=0.30"],
+        "demo": ["scikit-image"],
+        "report": ["jinja2", "matplotlib"],
+        "test": ["hypothesis", "pytest"],
+        "train": ["accelerate>=1.0", "tensorboard", "torch>=2.9"],
+    },
+    entry_points={
+        "console_scripts": [
+            f"stereo-confidence = {NAME}.cli.main:main",
+            *(f"{node} = {NAME}.nodes.{node}:main" for node in ("stereo_node", "player_node", "evaluator_node")),
+        ]
+    },
+)

@@ -1,0 +1,1 @@
+"""The ROS 2 nodes: thin shells around `streams`. Only this package imports rclpy."""

@@ -1,0 +1,73 @@
+"""What all the nodes share: starting, stopping and building messages."""
+
+import array
+import signal
+import sys
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from ..errors import DeviceError, StereoError
+
+
+@cache
+def message_class(name: str) -> Any:
+    package, _, kind = name.split("/")
+    return getattr(import_module(f"{package}.msg"), kind)
+
+
+def make(name: str, /, **fields: Any) -> Any:
+    """A `streams.messages.Make` for rclpy."""
+    message = message_class(name)()
+    for field, value in fields.items():
+        if field == "data" and isinstance(message.data, array.array):
+            message.data.frombytes(value.data)  # assigning would check and copy byte by byte
+        else:
+            setattr(message, field, value.tolist() if isinstance(value, np.ndarray) else value)
+    return message
+
+
+class ManagedNode(Node):
+    """A node that `run` can end. Parameters from files and flags are kept for `parameters.declare` to read."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, automatically_declare_parameters_from_overrides=True)
+        self.finished = False
+        self.failure: Exception | None = None
+
+    def stop(self) -> None:
+        """Ends the node's own threads."""
+
+
+def run(create: Callable[[], ManagedNode]) -> int:
+    """Spins until Ctrl-C, SIGTERM, the node's end or its failure, and returns the exit status."""
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _: signals.append(received))
+    # rclpy's own handlers would end the context under threads that are still publishing.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    node = None
+    try:
+        node, executor = create(), SingleThreadedExecutor()
+        executor.add_node(node)
+        while not (signals or node.finished or node.failure):
+            executor.spin_once(timeout_sec=0.1)
+        if node.failure:
+            raise node.failure
+    except (StereoError, DeviceError) as error:
+        rclpy.logging.get_logger("stereo_confidence").fatal(str(error))
+        return 1
+    finally:
+        if node:
+            node.stop()
+            node.destroy_node()
+        rclpy.shutdown()
+        sys.stdout.flush()
+    return 0

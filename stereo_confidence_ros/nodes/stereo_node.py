@@ -1,0 +1,168 @@
+"""`stereo_node`: rectified stereo topics in, trusted depth out.
+
+The executor receives and pairs. One thread computes, and two publish, so that a viewer never delays the costmap.
+"""
+
+import os
+import sys
+import time
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.clock import Clock, ClockType
+
+from ..camera import StereoCamera
+from ..depth import working_range
+from ..errors import StereoError
+from ..pipeline import StereoPipeline
+from ..settings import FIXED_SETTINGS, NodeSettings, Settings
+from ..streams.messages import TOPICS, Result
+from ..streams.processor import Processor
+from ..streams.status import Level, Problem
+from .diagnostics import Diagnostics
+from .inputs import OVERRIDABLE, StereoInputs
+from .parameters import changed, declare, given_parameters
+from .running import ManagedNode, make, message_class, run
+from .worker import Worker
+
+LIVE_SETTINGS = tuple(field.name for field in fields(Settings) if field.name not in FIXED_SETTINGS)
+LIVE_OPTIONS = ("frozen_after", "use_color", "avoid_point_cloud_padding", "depth_encoding", "obstacle_cell")
+OUTPUT_DEPTH = 2
+# With Python's 5 ms, each of a frame's many kernel calls could wait that long for another thread.
+SWITCH_INTERVAL = 2e-4
+
+
+class StereoNode(ManagedNode):
+    def __init__(self) -> None:
+        super().__init__("stereo_node")
+        self._settings = declare(self, Settings(), LIVE_SETTINGS)
+        options = declare(self, NodeSettings(), LIVE_OPTIONS)
+        self._mention_ignored_parameters()
+        self._processor = Processor(StereoPipeline(self._settings), options)
+        self._diagnostics = Diagnostics(self)
+        self._outputs = {
+            name: self.create_publisher(
+                message_class(topic.type), name, OUTPUT_DEPTH, qos_overriding_options=OVERRIDABLE
+            )
+            for name, topic in TOPICS.items()
+        }
+        self._ready, self._damaged, self._stale_reported = False, 0, 0
+        self._described: tuple[StereoCamera | None, Settings | None, str] = (None, None, "")
+        fail = partial(setattr, self, "failure")
+        self._compute, self._prepare = Worker("compute", self._process, fail), Worker("prepare", self._switch_to, fail)
+        self._costmap, self._others = Worker("costmap", self._publish, fail), Worker("publish", self._publish, fail)
+        self._prepare.put(self._settings)
+        self._inputs = StereoInputs(self, options, self._on_pair)
+        self.add_on_set_parameters_callback(self._on_parameters)
+        # These must tick when sim time does not.
+        self.create_timer(0.2, self._inputs.follow_publishers, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self.create_timer(1.0, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def stop(self) -> None:
+        workers = (self._compute, self._costmap, self._others, self._prepare)
+        if not all(worker.close(patience=1.0) for worker in workers):
+            os._exit(int(self.failure is not None))  # a compiler cannot be interrupted, nor torn down while it runs
+
+    def _mention_ignored_parameters(self) -> None:
+        known = {field.name for kind in (Settings, NodeSettings) for field in fields(kind)}
+        known |= {"use_sim_time", "start_type_description_service", "qos_overrides"}
+        if ignored := sorted(name for name in given_parameters(self) if name.partition(".")[0] not in known):
+            self.get_logger().warning(
+                f"these parameters are ignored: {', '.join(ignored)}. "
+                "stereo_image_proc's penalties and block-matching parameters do not apply here; use error_budget"
+            )
+
+    def _on_parameters(self, parameters: list[Any]) -> SetParametersResult:
+        values = {parameter.name: parameter.value for parameter in parameters}
+        try:
+            settings, options = changed(self._settings, values), changed(self._processor.options, values)
+        except StereoError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        self._processor.options = options
+        if settings != self._settings:
+            self._settings = settings
+            self._prepare.put(settings)
+        return SetParametersResult(successful=True)
+
+    def _switch_to(self, settings: Settings) -> None:
+        """The old pipeline serves the stream until the new one's kernels are ready."""
+        pipeline = self._processor.pipeline.with_settings(settings)
+        pipeline.warm_up()
+        self._processor.pipeline = pipeline
+        if not self._ready:
+            self.get_logger().info(f"ready: {settings.matcher} with {settings.confidence} on {pipeline.device}")
+        self._ready = True
+
+    def _subscribed(self) -> list[str]:
+        return [name for name, publisher in self._outputs.items() if publisher.get_subscription_count()]
+
+    def _on_pair(self, pair: tuple[Any, Any]) -> None:
+        if topics := self._subscribed():
+            self._compute.put((pair, topics, time.monotonic()))
+
+    def _process(self, work: tuple[tuple[Any, Any], list[str], float]) -> None:
+        (pair, topics, arrived), began = work, time.monotonic()
+        try:
+            result = self._processor(pair, tuple(self._inputs.models), topics)
+        except StereoError as error:
+            self._damaged += 1
+            self._diagnostics.note_problem(Problem(Level.ERROR, f"dropped a pair: {error}"))
+            return
+        seconds = time.monotonic() - began
+        if "obstacles" in topics:
+            self._costmap.put((result, ["obstacles"], arrived))
+        if others := [topic for topic in topics if topic != "obstacles"]:
+            self._others.put((result, others, arrived))
+        self._diagnostics.note_result(result, seconds)
+        self._describe_rig(result)
+
+    def _publish(self, work: tuple[Result, list[str], float]) -> None:
+        result, topics, arrived = work
+        for topic in topics:
+            if (message := result.message(topic, make)) is not None:
+                self._outputs[topic].publish(message)
+        self._diagnostics.note_latency(time.monotonic() - arrived)
+
+    def _describe_rig(self, result: Result) -> None:
+        camera, settings, frame_id = self._described
+        if result.camera and (result.camera, result.settings) != (camera, settings):
+            span = working_range(result.camera, result.settings)
+            if not (camera and settings) or span != working_range(camera, settings):
+                self.get_logger().info("working range: {:.2f} m to {:.1f} m".format(*span))
+        if result.frame_id != frame_id and "optical" not in result.frame_id:
+            self.get_logger().info(
+                f"the images' frame {result.frame_id!r} does not look like an optical frame; "
+                "clouds lie on their side unless it has x right, y down and z forward"
+            )
+        self._described = (result.camera, result.settings, result.frame_id)
+
+    def _report(self) -> None:
+        pipeline, inputs, idle = self._processor.pipeline, self._inputs, not self._subscribed()
+        problems = inputs.problems()
+        if idle or any(problem.level == Level.ERROR for problem in problems):
+            self._diagnostics.forget_frames()
+        if pipeline.device_warning:
+            problems.append(Problem(Level.WARN, f"running on the CPU: {pipeline.device_warning}"))
+        if not self._ready:
+            problems.append(Problem(Level.WARN, "starting: the first start compiles kernels for about a minute"))
+        if inputs.gate.dropped > self._stale_reported:
+            problems.append(Problem(Level.WARN, "stale pairs are dropped: they arrive later than max_age"))
+        self._stale_reported = inputs.gate.dropped
+        counts = {
+            "dropped_busy": self._compute.dropped + self._others.dropped + self._costmap.dropped,
+            "dropped_stale": inputs.gate.dropped,
+            "dropped_damaged": self._damaged,
+            "dropped_unpaired": inputs.pairer.unpaired + inputs.pairer.repeated,
+        }
+        self._diagnostics.report(problems, "idle: nobody subscribes" if idle else "ok", str(pipeline.device), counts)
+
+
+def main() -> int:
+    sys.setswitchinterval(SWITCH_INTERVAL)
+    return run(StereoNode)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,173 @@
+"""The content of every topic. A `Make` builds a message from its type name and fields, for rclpy or for a bag."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from ..camera import StereoCamera
+from ..frame import Frame
+from ..pictures import confidence_picture, disparity_picture
+from ..settings import NodeSettings, Settings
+from .obstacles import obstacle_points
+
+Make = Callable[..., Any]
+IMAGE, INFO, CLOUD = "sensor_msgs/msg/Image", "sensor_msgs/msg/CameraInfo", "sensor_msgs/msg/PointCloud2"
+COMPRESSED, DISPARITY = "sensor_msgs/msg/CompressedImage", "stereo_msgs/msg/DisparityImage"
+FLOAT32 = 7  # a PointField's datatype
+MAX_MILLIMETRES = 65535
+
+
+def header(make: Make, stamp: int, frame_id: str) -> Any:
+    time = make("builtin_interfaces/msg/Time", sec=stamp // 10**9, nanosec=stamp % 10**9)
+    return make("std_msgs/msg/Header", stamp=time, frame_id=frame_id)
+
+
+def _as_bytes(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def image(make: Make, head: Any, pixels: np.ndarray, encoding: str = "") -> Any:
+    """The encoding defaults to mono or RGB of the array's depth."""
+    (height, width), data = pixels.shape[:2], _as_bytes(pixels)
+    encoding = encoding or f"{'mono' if pixels.ndim == 2 else 'rgb'}{8 * pixels.itemsize}"
+    return make(
+        IMAGE,
+        header=head,
+        height=height,
+        width=width,
+        encoding=encoding,
+        is_bigendian=0,
+        step=len(data) // height,
+        data=data,
+    )
+
+
+def _region(make: Make, width: int = 0, height: int = 0) -> Any:
+    return make(
+        "sensor_msgs/msg/RegionOfInterest", x_offset=0, y_offset=0, height=height, width=width, do_rectify=False
+    )
+
+
+def camera_info(make: Make, head: Any, camera: StereoCamera, right: bool = False) -> Any:
+    """Of a rectified view: K is the left of P, with no distortion and no rotation."""
+    cx, tx = (camera.cx - camera.disparity_offset, -camera.fx * camera.baseline) if right else (camera.cx, 0)
+    p = np.array([[camera.fx, 0, cx, tx], [0, camera.fy, camera.cy, 0], [0, 0, 1, 0]], float)
+    return make(
+        INFO, header=head, height=camera.height, width=camera.width, distortion_model="plumb_bob", d=np.zeros(5),
+        k=p[:, :3].ravel(), r=np.eye(3).ravel(), p=p.ravel(), binning_x=0, binning_y=0, roi=_region(make),
+    )  # fmt: skip
+
+
+def _cloud(make: Make, head: Any, points: np.ndarray, slots: dict[str, int], dense: bool) -> Any:
+    height, width, floats = points.shape
+    fields = [
+        make("sensor_msgs/msg/PointField", name=name, offset=4 * slot, datatype=FLOAT32, count=1)
+        for name, slot in slots.items()
+    ]
+    return make(
+        CLOUD, header=head, height=height, width=width, fields=fields, is_bigendian=False, point_step=4 * floats,
+        row_step=4 * floats * width, data=_as_bytes(points), is_dense=dense,
+    )  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One processed pair, and the messages that can be made of it."""
+
+    stamp: int
+    frame_id: str
+    left: np.ndarray
+    frame: Frame
+    camera: StereoCamera | None
+    settings: Settings
+    options: NodeSettings
+    calibration_problem: str = ""
+
+    def message(self, topic: str, make: Make) -> Any | None:
+        """None if the topic is withheld."""
+        if (TOPICS[topic].metric and self.camera is None) or (topic == "obstacles" and self.frame.blind):
+            return None
+        return TOPICS[topic].build(self, make, header(make, self.stamp, self.frame_id))
+
+    @property
+    def rig(self) -> StereoCamera:
+        assert self.camera is not None
+        return self.camera
+
+
+def _disparity(result: Result, make: Make, head: Any, kept: np.ndarray | None) -> Any:
+    camera, settings, (height, width) = result.camera, result.settings, result.left.shape[:2]
+    offset = np.float32(camera.disparity_offset if camera else 0)
+    low = np.float32(settings.min_disparity) - offset
+    high = low + np.float32(settings.disparity_range - 1)
+    values = np.clip(result.frame.disparity - offset, low, high)
+    if kept is not None:
+        np.copyto(values, low - 1, where=~kept)
+    return make(
+        DISPARITY, header=head, image=image(make, head, values, "32FC1"), f=float(camera.fx if camera else 0),
+        t=float(camera.baseline if camera else 0), valid_window=_region(make, width, height), min_disparity=float(low),
+        max_disparity=float(high), delta_d=1 / 16,
+    )  # fmt: skip
+
+
+def _depth(result: Result, make: Make, head: Any) -> Any:
+    depth = result.frame.depth
+    if result.options.depth_encoding == "16UC1":
+        millimetres = np.rint(depth * 1000)
+        depth = np.where(millimetres <= MAX_MILLIMETRES, millimetres, 0).astype(np.uint16)
+    return image(make, head, depth, result.options.depth_encoding)
+
+
+def _depth_error(result: Result, make: Make, head: Any) -> Any:
+    per_square_metre = np.float32(result.settings.error_tolerance / (result.rig.fx * result.rig.baseline))
+    return image(make, head, np.square(result.frame.depth) * per_square_metre, "32FC1")
+
+
+def _points(result: Result, make: Make, head: Any) -> Any:
+    coloured, tight = result.options.use_color, result.options.avoid_point_cloud_padding
+    slots = {"x": 0, "y": 1, "z": 2} | ({"rgb": 3 if tight else 4} if coloured else {})
+    points = np.zeros((*result.frame.depth.shape, len(slots) if tight else 4 + 4 * coloured), np.float32)
+    result.rig.points(result.frame.depth, points)
+    if coloured:
+        packed = cv2.cvtColor(result.left, cv2.COLOR_GRAY2BGRA if result.left.ndim == 2 else cv2.COLOR_RGB2BGRA)
+        # With an alpha of 255, many colours would read as NaN and their points be skipped.
+        np.bitwise_and(packed.view(np.uint32)[..., 0], 0xFFFFFF, out=points.view(np.uint32)[..., slots["rgb"]])
+    return _cloud(make, head, points, slots, dense=False)
+
+
+def _obstacles(result: Result, make: Make, head: Any) -> Any | None:
+    points = obstacle_points(result.frame.depth, result.frame.confidence, result.rig, result.options.obstacle_cell)
+    return _cloud(make, head, points[None], {"x": 0, "y": 1, "z": 2}, dense=True)
+
+
+class Topic(NamedTuple):
+    type: str
+    outputs: tuple[str, ...]  # of the frame
+    metric: bool  # needs a calibration
+    build: Callable[[Result, Make, Any], Any]
+
+
+# In the order of publishing: what a robot steers by comes first.
+TOPICS = {
+    "obstacles": Topic(CLOUD, ("depth", "confidence"), True, _obstacles),
+    "depth/camera_info": Topic(INFO, (), True, lambda r, make, head: camera_info(make, head, r.rig)),
+    "depth/image": Topic(IMAGE, ("depth",), True, _depth),
+    "disparity": Topic(DISPARITY, ("disparity", "valid"), False, lambda r, *to: _disparity(r, *to, r.frame.valid)),
+    "confidence": Topic(IMAGE, ("confidence",), False, lambda r, *to: image(*to, r.frame.confidence, "32FC1")),
+    "disparity_dense": Topic(DISPARITY, ("disparity",), False, lambda r, *to: _disparity(r, *to, None)),
+    "depth/error": Topic(IMAGE, ("depth",), True, _depth_error),
+    "depth/rejection": Topic(IMAGE, ("rejection",), False, lambda r, *to: image(*to, r.frame.rejection)),
+    "points2": Topic(CLOUD, ("depth",), True, _points),
+    "preview/disparity": Topic(
+        IMAGE,
+        ("disparity", "valid"),
+        False,
+        lambda r, *to: image(*to, disparity_picture(r.frame.disparity, r.settings, r.frame.valid)),
+    ),
+    "preview/confidence": Topic(
+        IMAGE, ("confidence",), False, lambda r, *to: image(*to, confidence_picture(r.frame.confidence))
+    ),
+}

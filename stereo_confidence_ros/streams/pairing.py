@@ -1,0 +1,105 @@
+"""Pairing the two cameras' images by their stamps, and telling stale pairs from another clock."""
+
+from collections import deque
+from itertools import pairwise
+from statistics import median
+from typing import Any
+
+from ..settings import NodeSettings
+
+LEFT, RIGHT = 0, 1
+HISTORY = 8
+FIRST_TOLERANCE = 15_000_000  # nanoseconds, until the frame time is known: half a frame at 33 Hz
+MAX_LAG = 10.0  # seconds; more is another clock
+OFFSET_SECONDS = 5.0  # a lag that lasts this long is one too
+
+
+class Pairer:
+    """No image is used twice, and no pair's stamps differ by more than `tolerance`."""
+
+    def __init__(self, settings: NodeSettings) -> None:
+        self._settings = settings
+        self._waiting: list[dict[int, Any]] = [{}, {}]
+        self._stamps: list[deque[int]] = [deque(maxlen=HISTORY), deque(maxlen=HISTORY)]
+        self.unpaired = 0  # images given up on
+        self.repeated = 0  # images with the stamp of the one before
+
+    def tolerance(self) -> float:
+        """Nanoseconds. Beyond half a frame time, an image would pair with its partner's neighbour."""
+        if not self._settings.approximate_sync:
+            return 0
+        limit = 1e9 * (self._settings.approximate_sync_tolerance_seconds or float("inf"))
+        periods = [after - before for stamps in self._stamps for before, after in pairwise(stamps)]
+        return min(limit, median(periods) / 2 if periods else limit if limit < float("inf") else FIRST_TOLERANCE)
+
+    def add(self, side: int, stamp: int, image: Any) -> tuple[Any, Any] | None:
+        """The left and right image, if this one completes a pair."""
+        own, other, stamps = self._waiting[side], self._waiting[1 - side], self._stamps[side]
+        if stamps and stamp == stamps[-1]:
+            self.repeated += 1
+            return None
+        if stamps and stamp < stamps[-1]:  # time jumped back; the other camera's turn will come
+            self._give_up(own, list(own))
+            stamps.clear()
+        stamps.append(stamp)
+        partner = min(other, key=lambda waiting: abs(waiting - stamp), default=None)
+        if partner is None or abs(partner - stamp) > self.tolerance():
+            own[stamp] = image
+            self._give_up(own, list(own)[: -self._settings.queue_size])
+            return None
+        pair = (image, other.pop(partner))
+        self._give_up(own, list(own))
+        self._give_up(other, [waiting for waiting in other if waiting < partner])
+        return pair if side == LEFT else pair[::-1]
+
+    def _give_up(self, queue: dict[int, Any], stamps: list[int]) -> None:
+        for stamp in stamps:
+            del queue[stamp]
+        self.unpaired += len(stamps)
+
+    def skew(self) -> float | None:
+        """How much later the right stamps are than the nearest left ones, in seconds."""
+        lefts, rights = self._stamps
+        if not (lefts and rights):
+            return None
+        return median(min((right - left for left in lefts), key=abs) for right in rights) / 1e9
+
+    def advice(self) -> str:
+        """Why the images that arrive make no pairs, and the cure."""
+        skew, settings = self.skew() or 0, self._settings
+        if skew == 0:
+            if self.repeated:
+                return "the images all carry the same stamp: make the driver stamp each one"
+            return f"one camera's images arrive more than queue_size ({settings.queue_size}) frames late: raise it"
+        measured = f"the right stamps are {1000 * skew:+.1f} ms from the left"
+        if not settings.approximate_sync and abs(skew) < 0.5:
+            return f"{measured}: set approximate_sync to true"
+        if abs(skew) > (settings.approximate_sync_tolerance_seconds or float("inf")) and abs(skew) < 0.5:
+            return f"{measured}: raise approximate_sync_tolerance_seconds"
+        return f"{measured}, more than half a frame: trigger the cameras together and stamp them from one clock"
+
+
+class AgeGate:
+    """Lag can only be judged while the stamps follow our clock; under an offset, every pair is served."""
+
+    def __init__(self, max_age: float | None) -> None:
+        self._max_age = max_age
+        self._stale_since: float | None = None
+        self._in_step = False
+        self.offset: float | None = None  # seconds by which our clock is ahead of the stamps
+        self.dropped = 0
+
+    def forget(self) -> None:
+        self._in_step = False
+
+    def admits(self, stamp: float, now: float) -> bool:
+        lag = now - stamp
+        if self._max_age is None or abs(lag) <= self._max_age:
+            self._in_step, self._stale_since, self.offset = True, None, None
+            return True
+        self._stale_since = now if self._stale_since is None else self._stale_since
+        if self._in_step and 0 < lag < MAX_LAG + self._max_age and 0 <= now - self._stale_since < OFFSET_SECONDS:
+            self.dropped += 1
+            return False
+        self._in_step, self.offset = False, lag
+        return True

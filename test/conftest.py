@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from stereo_confidence_ros.nodes.sandbox import isolate
+
+isolate()
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def motorcycle():
+    from stereo_confidence_ros.datasets.motorcycle import motorcycle
+
+    return motorcycle()
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("STEREO_DATA"):
+        pytest.skip("STEREO_DATA does not name a folder of real data sets")
+    return Path(os.environ["STEREO_DATA"])

@@ -1,0 +1,150 @@
+"""A camera and a robot in this process, around a real stereo_node in another."""
+
+import contextlib
+import itertools
+import os
+import tempfile
+import time
+from collections import defaultdict, deque
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from rcl_interfaces.srv import SetParameters
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import Parameter
+
+from stereo_confidence_ros import StereoCamera
+from stereo_confidence_ros.datasets import Sample
+from stereo_confidence_ros.nodes.running import make, message_class
+from stereo_confidence_ros.nodes.sandbox import node_process
+from stereo_confidence_ros.streams.decoding import stamp_of
+from stereo_confidence_ros.streams.messages import TOPICS
+from stereo_confidence_ros.streams.player import CAMERA_TOPICS, camera_messages
+
+NUMBERS = itertools.count()
+NOISE = np.random.default_rng(0)
+PATIENCE = 180  # a first start compiles; no test depends on speed
+
+
+def wall(width=256, height=128, disparity=20):
+    """A textured wall, at 1.5 m for the default disparity."""
+    texture = np.random.default_rng(1).integers(20, 230, (height // 2, (width + disparity) // 2 + 1, 3), np.uint8)
+    texture = texture.repeat(2, 0).repeat(2, 1)
+    camera = StereoCamera(width, height, 300, 300, width / 2, height / 2, 0.1)
+    return Sample("wall", texture[:, :width].copy(), texture[:, disparity : disparity + width].copy(), camera=camera)
+
+
+def with_noise(sample):
+    left, right = (view + NOISE.integers(0, 2, view.shape, np.uint8) for view in (sample.left, sample.right))
+    return replace(sample, left=left, right=right)
+
+
+class Rig:
+    def __init__(self, namespace):
+        if not rclpy.ok():
+            rclpy.init(args=[])
+        self.namespace, self.node = namespace, rclpy.create_node("rig", namespace=namespace)
+        self.executor = SingleThreadedExecutor()
+        self.executor.add_node(self.node)
+        self.received, self.statuses = defaultdict(lambda: deque(maxlen=100)), deque(maxlen=100)
+        self.publishers, self.process, self.log_file = {}, None, None
+        self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
+
+    def _on_diagnostics(self, array):
+        self.statuses.extend(status for status in array.status if status.name.startswith(f"{self.namespace[1:]}/"))
+
+    def listen(self, *topics):
+        for topic in topics:
+            self.node.create_subscription(message_class(TOPICS[topic].type), topic, self.received[topic].append, 10)
+
+    def open_camera(self, image_qos=5, info_qos=5, names=None):
+        """Starts the driver, or starts it again."""
+        for publisher in self.publishers.values():
+            self.node.destroy_publisher(publisher)
+        self.publishers = {
+            topic: self.node.create_publisher(
+                message_class(kind), (names or {}).get(topic, topic), info_qos if "info" in topic else image_qos
+            )
+            for topic, kind in CAMERA_TOPICS.items()
+        }
+
+    def now(self):
+        return self.node.get_clock().now().nanoseconds
+
+    def send(self, sample, stamp=None, edit=None):
+        stamp = self.now() if stamp is None else stamp
+        messages = camera_messages(make, sample, stamp, "eye")
+        if edit:
+            edit(messages)
+        for topic, message in messages.items():
+            self.publishers[topic].publish(message)
+        return stamp
+
+    def spin(self, seconds):
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            self.executor.spin_once(timeout_sec=left)
+
+    def until(self, condition, action=None):
+        """Repeats the action at 10 Hz until the condition gives something."""
+        deadline = time.monotonic() + PATIENCE
+        while not (result := condition()):
+            assert time.monotonic() < deadline, f"timed out; {self.statuses and self.statuses[-1]}\n{self.log()}"
+            assert self.process is None or self.process.poll() is None, self.log()
+            if action:
+                action()
+            self.spin(0.1)
+        return result
+
+    def outputs(self, topics, action):
+        """The messages of one frame that `action` sends from now on, by topic."""
+        stamps = []
+
+        def complete():
+            by_stamp = [{stamp_of(message): message for message in self.received[topic]} for topic in topics]
+            whole = set(stamps).intersection(*by_stamp)
+            return whole and {topic: found[max(whole)] for topic, found in zip(topics, by_stamp, strict=True)}
+
+        return self.until(complete, lambda: stamps.append(action()))
+
+    def diagnosis(self, text, action=None):
+        self.statuses.clear()
+        return self.until(lambda: next((status for status in self.statuses if text in status.message), None), action)
+
+    def call(self, service, name, request):
+        client = self.node.create_client(service, f"stereo_node/{name}")
+        self.until(client.service_is_ready)
+        self.spin(0.3)  # the answer's way back may be found later than the request's
+        future = client.call_async(request)
+        self.until(future.done)
+        self.node.destroy_client(client)
+        return future.result()
+
+    def set(self, name, value):
+        request = SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()])
+        return self.call(SetParameters, "set_parameters", request).results[0]
+
+    def log(self):
+        return Path(self.log_file.name).read_text() if self.log_file else ""
+
+
+def values_of(status):
+    return {entry.key: entry.value for entry in status.values}
+
+
+@contextlib.contextmanager
+def running(parameters=None, arguments=(), start=True):
+    rig = Rig(f"/rig_{os.getpid()}_{next(NUMBERS)}")
+    with contextlib.ExitStack() as stack:
+        stack.callback(rig.node.destroy_node)
+        rig.log_file = stack.enter_context(tempfile.NamedTemporaryFile())
+        if start:
+            parameters = {"disparity_range": 64, "device": "cpu"} | (parameters or {})
+            process = node_process(
+                "stereo_node", rig.namespace, parameters, arguments, stdout=rig.log_file, stderr=rig.log_file
+            )
+            rig.process = stack.enter_context(process)
+        yield rig

@@ -1,0 +1,124 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from reference_sgm import textured_pair
+from torch.nn.functional import unfold
+
+from stereo_confidence_ros.confidence import ConfidenceModel, cut_to_budget, load_model
+from stereo_confidence_ros.confidence.ccnn import Ccnn
+from stereo_confidence_ros.confidence.laf import LafConfig, LAFNet, ScaleSampler
+from stereo_confidence_ros.confidence.measures import BINS, Measure
+from stereo_confidence_ros.confidence.thresnet import FORMS, ThresNet
+from stereo_confidence_ros.layers import prepare_for_inference
+from stereo_confidence_ros.matching import Needs, make_matcher
+from stereo_confidence_ros.matching import match as planes
+
+NO_MASK = torch.empty(0, 0, 0, dtype=torch.uint8)
+
+
+def matched(left, right, needs):
+    return make_matcher("sgm", needs)(*(torch.from_numpy(view)[None] for view in (left, right)), 0, 64)
+
+
+def size_of(model):
+    return sum(parameter.numel() for parameter in model.parameters())
+
+
+def test_the_networks_have_the_published_sizes():
+    assert size_of(LAFNet(LafConfig())) == 539_603
+    assert size_of(LAFNet(LafConfig(cost=0))) == 420_048
+    assert size_of(Ccnn(outputs=1)) == 128_125
+
+
+def test_scale_one_samples_like_an_ordinary_convolution_and_two_like_a_dilated_one():
+    features = torch.randn(2, 3, 9, 14)
+    for scale in (1, 2):
+        sampled = ScaleSampler.sample(features, torch.full((2, 1, 9, 14), float(scale)))
+        torch.testing.assert_close(sampled.flatten(2), unfold(features, 3, scale, scale), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "switch", [{"cost": 0}, {"disparity": 0, "image": 0}, {"attention": False}, {"scale": False}, {"steps": 1}]
+)
+def test_every_part_of_a_switched_network_learns(switch):
+    network = LAFNet(LafConfig(width=8, **switch))
+    logits, _ = network([torch.randn(2, channels, 12, 13) for channels in (7, 1, 3)])
+    logits.square().sum().backward()
+    assert logits.shape == (2, 1, 12, 13)
+    assert all(parameter.grad is not None for parameter in network.parameters())
+
+
+@pytest.mark.parametrize("name", ["laf_fast", "ccnn", "laf"])
+def test_fast_inference_equals_the_model_that_was_trained(name, motorcycle):
+    model = load_model("sgm", name) if name == "laf_fast" else ConfidenceModel("sgm", name)
+    left, right = (np.ascontiguousarray(view[:231, :, 1]) for view in (motorcycle.left, motorcycle.right))  # two strips
+    match, fast = matched(left, right, model.estimator.needs), copy.deepcopy(model)
+    prepare_for_inference(fast, torch.device("cpu"))
+    with torch.no_grad():
+        prediction, (disparity, logit) = model.eval().estimator(match), fast.estimate(match, 2, adaptive=False)
+    assert ((disparity - prediction.disparity).abs() < 0.01).float().mean() > 0.998
+    assert torch.isclose(logit, prediction.logits[:, 5], atol=0.01, rtol=0.01).float().mean() > 0.998
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_soft_threshold_keeps_the_ranking_and_is_one_half_at_tau(form):
+    network, logit = ThresNet(form).eval(), torch.linspace(-4, 4, 32 * 32).view(1, 32, 32)
+    torch.nn.init.normal_(network.weight, std=0.1)
+    with torch.no_grad():
+        recalibrated = network(logit, 3)
+        assert (recalibrated.flatten().diff() > 0).all()
+        assert torch.equal(recalibrated > 0, logit > network.tau_logit(logit, 3))
+
+
+@pytest.mark.parametrize("name", ["mmn", "pkrn", "pkr", "wmn", "lrc", "lrd", "var", "mdd", "da"])
+def test_each_measure_ranks_as_its_formula_does(name):
+    match = matched(*textured_pair(30, 90, 9), Needs(curve=True))
+    cues, curve = match.cues[0].double().numpy(), match.curve[0].double().numpy()
+    winner, best, second, dip = cues[planes.WINNER], curve[0], curve[1], curve[planes.SECOND_MINIMUM]
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(winner, 5, "edge"), (11, 11))
+    score = {
+        "mmn": second - best,
+        "pkrn": (second + 0.1) / (best + 0.1),
+        "pkr": (dip + 0.1) / (best + 0.1),
+        "wmn": (dip - best) / curve[planes.COST_SUM],
+        "lrc": -np.abs(winner - cues[planes.RIGHT_WINNER]),
+        "lrd": (second - best + 0.1) / (np.abs(best - cues[planes.RIGHT_BEST]) + 0.1),
+        "var": -windows.var((2, 3)),
+        "mdd": -np.abs(winner - np.median(windows, (2, 3))),
+        "da": (windows == winner[..., None, None]).sum((2, 3)),
+    }[name]
+    bins = Measure(name)._look_up(match, torch.arange(BINS, dtype=torch.float32))[0].numpy()
+    inside = np.arange(90) >= winner
+    ranked = bins[inside][np.argsort(score[inside], kind="stable")]
+    assert (np.diff(ranked) >= -1).all() and ranked[-1] > ranked[0] + 100
+    assert (bins[~inside] == 0).all()
+
+
+def cut(confidence, mask=NO_MASK, floor=0.5, budget=0.02):
+    result = cut_to_budget(torch.logit(confidence), mask, floor, budget)
+    return result.confidence, *result.figures.tolist()
+
+
+def test_the_cut_spends_the_budget_and_no_more():
+    wanted = 1 - 0.5 * torch.rand(1, 200, 301, generator=torch.Generator().manual_seed(0)) ** 12
+    confidence, threshold, count, wrong = cut(wanted)
+    torch.testing.assert_close(confidence, wanted, atol=1e-5, rtol=0)
+    kept = confidence[confidence >= threshold]
+    assert 0.5 < threshold < 0.9 and count == len(kept)
+    assert 0.0195 < (1 - kept).mean() <= wrong / count <= 0.02
+
+
+def test_the_cut_stays_between_its_floor_and_its_cap():
+    doubtful, sure = torch.full((1, 20, 20), 0.93), torch.full((1, 20, 20), 0.999)
+    assert cut(doubtful)[1] == pytest.approx(0.9)
+    assert cut(sure)[1] == 0.5
+    assert cut(doubtful, floor=0.95)[1] == pytest.approx(0.95)
+    assert cut(doubtful, floor=0.3, budget=1)[1] == pytest.approx(0.3)
+
+
+def test_masked_pixels_take_no_part_in_the_budget():
+    confidence = torch.cat([torch.full((1, 99, 20), 0.9999), torch.full((1, 1, 20), 0.7)], 1)
+    assert cut(confidence)[1] == 0.5
+    assert cut(confidence, (confidence < 0.8).byte())[1:3] == (pytest.approx(0.9), 0)

@@ -1,0 +1,195 @@
+"""Calibration files, data set folders, and the commands that read and write files."""
+
+import json
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+
+from stereo_confidence_ros import StereoError
+from stereo_confidence_ros.calibration import read_calibration
+from stereo_confidence_ros.cli.main import main
+from stereo_confidence_ros.datasets import find_pairs
+from stereo_confidence_ros.datasets.pfm import read_pfm, write_pfm
+
+MIDDLEBURY = "cam0=[994.978 0 311.193; 0 994.978 254.877; 0 0 1]\ncam1=[994.978 0 342.279; 0 994.978 254.877; 0 0 1]\nbaseline=193.001\nwidth=741\nheight=500\n"
+YAML = "image_width: 640\nimage_height: 480\nprojection_matrix:{tag}\n  rows: 3\n  cols: 4\n  data: [5e2, 0, 320, {tx}, 0, 500., 240, 0, 0, 0, 1, 0]\n"
+
+
+@pytest.mark.parametrize(
+    ("start", "newline", "tag"),
+    [("", "\n", ""), ("\ufeff", "\r\n", ""), ("%YAML:1.0\n---\n", "\n", " !!opencv-matrix")],
+)
+def test_yaml_pairs_as_people_save_them(tmp_path, start, newline, tag):
+    paths = [tmp_path / "left.yaml", tmp_path / "right.yaml"]
+    for path, tx in zip(paths, (0, -60), strict=True):
+        path.write_text(start + YAML.format(tx=tx, tag=tag), "utf-8", newline=newline)
+    camera = read_calibration(paths, (480, 640))
+    assert (camera.width, camera.fx, camera.baseline) == (640, 500, 0.12)
+
+
+def test_kittis_colour_and_grey_pairs_have_their_own_baselines(tmp_path):
+    rows = (f"P{n}: 700 0 600 {tx} 0 700 180 0 0 0 1 0\n" for n, tx in enumerate((0, -350, 70, -210)))
+    (tmp_path / "calib.txt").write_text("".join(rows))
+    assert [read_calibration([tmp_path / "calib.txt"], shape).baseline for shape in ((375, 1242), (375, 1242, 3))] == [
+        0.5,
+        0.4,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (MIDDLEBURY.replace("baseline", "base").encode(), "has no baseline"),
+        (MIDDLEBURY.replace("193.001", "193,001").encode(), "not numeric"),
+        (MIDDLEBURY.encode("utf-16"), "not UTF-8"),
+        (YAML.encode(), "need both YAML files"),
+    ],
+)
+def test_an_unreadable_calibration_names_the_cause(tmp_path, content, cause):
+    (tmp_path / "calib.txt").write_bytes(content)
+    with pytest.raises(StereoError, match=cause):
+        read_calibration([tmp_path / "calib.txt"], (500, 741))
+
+
+def put(path, image):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_pfm(path, image) if path.suffix == ".pfm" else cv2.imwrite(str(path), image)
+
+
+FLOATS = np.full((20, 450), 10.5, np.float32)
+LAYOUTS = {
+    "kitti2012": (
+        "training/image_0/0_10.png",
+        "training/image_1/0_10.png",
+        "training/disp_noc/0_10.png",
+        np.uint16(FLOATS * 256),
+    ),
+    "kitti2015": (
+        "training/image_2/0_10.png",
+        "training/image_3/0_10.png",
+        "training/disp_noc_0/0_10.png",
+        np.uint16(FLOATS * 256),
+    ),
+    "middlebury2003": ("cones/im2.png", "cones/im6.png", "cones/disp2.png", np.uint8(FLOATS * 4)),
+    "middlebury2006": (
+        "Aloe/Illum1/Exp1/view1.png",
+        "Aloe/Illum1/Exp1/view5.png",
+        "Aloe/disp1.png",
+        np.uint8(FLOATS * 3 + 0.5),
+    ),
+    "middlebury2014": ("Piano/im0.png", "Piano/im1.png", "Piano/disp0.pfm", FLOATS),
+    "eth3d": (
+        "two_view_training/a/im0.png",
+        "two_view_training/a/im1.png",
+        "two_view_training_gt/a/disp0GT.pfm",
+        FLOATS,
+    ),
+    "sceneflow": ("frames_finalpass/A/left/6.png", "frames_finalpass/A/right/6.png", "disparity/A/left/6.pfm", FLOATS),
+    "sintel": (
+        "training/clean_left/a/1.png",
+        "training/clean_right/a/1.png",
+        "training/disparities/a/1.png",
+        np.uint8(FLOATS[..., None] * 0 + (0, 160, 2)),
+    ),
+    "plain": ("left/a b.jpg", "right/a b.jpg", "disparity/a b.pfm", FLOATS),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_each_layout_is_recognised(tmp_path, name):
+    left, right, truth, values = LAYOUTS[name]
+    for path, image in (
+        (left, np.full((20, 450), 1, np.uint8)),
+        (right, np.full((20, 450), 99, np.uint8)),
+        (truth, values),
+    ):
+        put(tmp_path / path, image)
+    (pair,) = find_pairs(tmp_path)
+    sample = pair.load()
+    assert (sample.left.max(), sample.right.max()) == (1, 99)
+    np.testing.assert_allclose(sample.truth, 10.5, atol=0.2)
+
+
+def test_a_pfm_is_read_bottom_up_whatever_its_scale(tmp_path):
+    (tmp_path / "d.pfm").write_bytes(b"Pf \n1 2 \n-0.003922 \n" + np.float32([1, 2]).tobytes())
+    assert read_pfm(tmp_path / "d.pfm").tolist() == [[2], [1]]
+
+
+@pytest.fixture
+def scene(tmp_path, motorcycle):
+    folder = tmp_path / "data" / "<b>moto é"
+    for name, image in (
+        ("im0.png", motorcycle.left[..., ::-1]),
+        ("im1.png", motorcycle.right[..., ::-1]),
+        ("disp0GT.pfm", motorcycle.truth),
+    ):
+        put(folder / name, image)
+    (folder / "calib.txt").write_text(MIDDLEBURY)
+    return folder
+
+
+def test_match_writes_depth_and_a_cloud_and_replaces_nothing_unasked(scene, motorcycle, tmp_path, capsys):
+    out = tmp_path / "out"
+    command = ["match", str(scene / "im0.png"), str(scene / "im1.png"), "--out", str(out), "--disparity-range", "64"]
+    assert main([*command, "--calibration", str(scene / "calib.txt")]) == 0
+    depth = read_pfm(out / "depth.pfm")
+    assert np.nanmedian(np.abs(read_pfm(out / "disparity.pfm") - motorcycle.truth)) < 0.5
+    vertices = np.frombuffer((out / "cloud.ply").read_bytes().partition(b"end_header\n")[2], "3<f4, 3u1")
+    np.testing.assert_array_equal(vertices["f0"][:, 2], depth[np.isfinite(depth)])
+    np.testing.assert_array_equal(vertices["f1"], motorcycle.left[np.isfinite(depth)])
+    assert main(command) == 1 and "--overwrite" in capsys.readouterr().err
+    assert main([*command, "--overwrite"]) == 0
+
+
+@pytest.mark.parametrize(
+    "extra", [["--disparity-range", "100"], ["--weights", "missing"], ["--calibration", "missing"]]
+)
+def test_a_failed_match_is_one_line_and_leaves_nothing(scene, tmp_path, capsys, extra):
+    assert main(["match", str(scene / "im0.png"), str(scene / "im1.png"), "--out", str(tmp_path / "out"), *extra]) == 1
+    assert capsys.readouterr().err.count("\n") == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+def test_evaluate_writes_figures_and_a_report_in_which_names_stay_text(scene, tmp_path):
+    pytest.importorskip("matplotlib")
+    assert main(["evaluate", str(scene.parent), "--out", str(tmp_path / "out"), "--disparity-range", "64"]) == 0
+    summary, report = (
+        json.loads((tmp_path / "out/results.json").read_text())["summary"],
+        (tmp_path / "out/report.html").read_text(),
+    )
+    assert summary["real_error"] < 0.035 and summary["wrong_vs_sgbm"] < 0.6
+    assert "&lt;b&gt;moto é" in report and "<b>" not in report and 'src="http' not in report
+    assert "attention to the cost" in report and "scale, 0 to 2" in report
+
+
+def test_benchmark_times_every_stage(tmp_path):
+    assert (
+        main(
+            [
+                "benchmark",
+                "--width",
+                "200",
+                "--height",
+                "90",
+                "--runs",
+                "2",
+                "--disparity-range",
+                "64",
+                "--out",
+                str(tmp_path),
+            ]
+        )
+        == 0
+    )
+    assert {"bare matching", "confidence", "whole, host to host", "OpenCV SGBM"} < json.loads(
+        (tmp_path / "benchmark.json").read_text()
+    )["times"].keys()
+
+
+def test_help_has_examples_and_does_not_load_pytorch():
+    program = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); import stereo_confidence_ros.__main__"
+    printed = subprocess.check_output([sys.executable, "-c", program, "match", "--help"], text=True)
+    assert "Example:" in printed and "--error-budget" in printed and printed.endswith("False\n")

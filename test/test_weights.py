@@ -1,0 +1,61 @@
+import pickle
+
+import pytest
+import safetensors.torch
+
+from stereo_confidence_ros import Settings, StereoError, StereoPipeline, weights
+from stereo_confidence_ros.confidence import ConfidenceModel, load_model
+from stereo_confidence_ros.matching import profile
+
+DEFAULT = weights.SHIPPED / "sgm.laf_fast.safetensors"
+
+
+@pytest.mark.parametrize("path", sorted(weights.SHIPPED.glob("*.safetensors")), ids=lambda path: path.stem)
+def test_shipped_weights_record_their_training_and_keep_their_promise(path, motorcycle):
+    card, _ = weights.read(path)
+    assert card.steps >= 100 and {"Art", "teddy"} <= set(card.recipe["leave_out"])
+    assert all(name.startswith("middlebury200") for name in card.recipe["data"])
+    settings = Settings(card.matcher, card.confidence, "cpu", disparity_range=64, error_budget=0.05)
+    frame = StereoPipeline(settings)(motorcycle.left[250:400], motorcycle.right[250:400])
+    error = abs(frame.disparity - motorcycle.truth[250:400])
+    assert frame.kept_share > 0.3 and (error[frame.valid] > 2).mean() < min(0.1, (error > 2).mean())
+
+
+def with_metadata(path, **changes):
+    with safetensors.safe_open(DEFAULT, "pt") as file:
+        safetensors.torch.save_file(safetensors.torch.load_file(DEFAULT), path, file.metadata() | changes)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda path: None, "no weight file"),
+        (lambda path: path.write_bytes(b""), "damaged"),
+        (lambda path: path.write_bytes(DEFAULT.read_bytes()[:-9]), "damaged"),
+        (lambda path: path.write_bytes(DEFAULT.read_bytes()[:-9000] + bytes(9000)), "checksum"),
+        (lambda path: path.write_bytes(pickle.dumps({"weights": [0] * 99})), "not safetensors"),
+        (lambda path: safetensors.torch.save_file({}, path), "no format version"),
+        (lambda path: with_metadata(path, format_version="2"), "has weight format 2"),
+        (lambda path: path.write_bytes(ConfidenceModel("sgm", "laf_fast").encode({}, 0)), "untrained"),
+        (
+            lambda path: path.write_bytes(ConfidenceModel("sgm_paper", "laf_fast").encode({}, 1)),
+            "for matcher sgm_paper",
+        ),
+        (lambda path: path.mkdir(), "not calibrated for matcher sgm"),
+    ],
+)
+def test_unusable_weights_are_one_clear_error(tmp_path, make, cause):
+    make(tmp_path / "weights")
+    with pytest.raises(StereoError, match=cause):
+        StereoPipeline(Settings(weights=tmp_path / "weights"))
+
+
+def test_weights_of_a_changed_matcher_are_refused(monkeypatch):
+    monkeypatch.setitem(profile.PROFILES, "sgm", profile.PROFILES["sgm_paper"])
+    with pytest.raises(StereoError, match="another version of matcher sgm"):
+        load_model("sgm", "laf_fast")
+
+
+def test_an_uncalibrated_combination_names_those_that_work():
+    with pytest.raises(StereoError, match="sgm with laf_fast"):
+        load_model("sgm_paper", "laf_fast")
