@@ -24,7 +24,6 @@ setup(
         "numpy>=1.22",
         "opencv-python-headless>=4.5",
         "pyyaml",
-        "rosbags>=0.11",
         "safetensors>=0.4",
         "torch>=2.3",
         "tqdm",
@@ -41,7 +40,7 @@ setup(
     entry_points={
         "console_scripts": [
             f"stereo-confidence = {NAME}.cli.main:main",
-            *(f"{node} = {NAME}.nodes.{node}:main" for node in ("stereo_node", "player_node", "evaluator_node")),
+            *(f"{node} = {NAME}.nodes.{node}:main" for node in ("stereo_node", "player_node")),
         ]
     },
 )

@@ -20,7 +20,8 @@ TOO_NEAR, TOO_FAR = int(Rejection.TOO_NEAR), int(Rejection.TOO_FAR)
 @Stage
 def _triangulate(
     _worker: int, n: int, y: int, x: Lanes, disparity: Any, confidence: Any, threshold: Any, mask: Any,
-    scale: float, offset: float, tolerance: float, nearest: float, farthest: float, valid: Any, depth: Any, rejection: Any,
+    scale: float, offset: float, tolerance: float, nearest: float, farthest: float,
+    valid: Any, depth: Any, rejection: Any,
 ) -> None:  # fmt: skip
     reason = where(read(confidence, (n, y), x) >= threshold[0], 0, UNCERTAIN)
     if len(mask):

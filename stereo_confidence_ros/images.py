@@ -41,7 +41,7 @@ def eight_bit_pair(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.
 
     def converted(view: np.ndarray) -> np.ndarray:
         view = view[..., 0] if view.shape[2:] == (1,) else view
-        return np.require(view >> shift if view.itemsize == 2 else view, np.uint8, "CW")
+        return np.require(view >> shift if view.itemsize == 2 else view, np.uint8, ["C", "W"])
 
     return converted(left), converted(right)
 

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections import defaultdict, deque
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,10 @@ class Rig:
 
     def listen(self, *topics):
         for topic in topics:
-            self.node.create_subscription(message_class(TOPICS[topic].type), topic, self.received[topic].append, 10)
+            self.node.create_subscription(message_class(TOPICS[topic].type), topic, partial(self._keep, topic), 10)
+
+    def _keep(self, topic, message):
+        self.received[topic].append(message)
 
     def open_camera(self, image_qos=5, info_qos=5, names=None):
         """Starts the driver, or starts it again."""

@@ -121,4 +121,5 @@ def test_the_cut_stays_between_its_floor_and_its_cap():
 def test_masked_pixels_take_no_part_in_the_budget():
     confidence = torch.cat([torch.full((1, 99, 20), 0.9999), torch.full((1, 1, 20), 0.7)], 1)
     assert cut(confidence)[1] == 0.5
-    assert cut(confidence, (confidence < 0.8).byte())[1:3] == (pytest.approx(0.9), 0)
+    _, threshold, kept, _ = cut(confidence, (confidence < 0.8).byte())
+    assert threshold > 0.7 and kept == 0

@@ -14,8 +14,21 @@ from stereo_confidence_ros.cli.main import main
 from stereo_confidence_ros.datasets import find_pairs
 from stereo_confidence_ros.datasets.pfm import read_pfm, write_pfm
 
-MIDDLEBURY = "cam0=[994.978 0 311.193; 0 994.978 254.877; 0 0 1]\ncam1=[994.978 0 342.279; 0 994.978 254.877; 0 0 1]\nbaseline=193.001\nwidth=741\nheight=500\n"
-YAML = "image_width: 640\nimage_height: 480\nprojection_matrix:{tag}\n  rows: 3\n  cols: 4\n  data: [5e2, 0, 320, {tx}, 0, 500., 240, 0, 0, 0, 1, 0]\n"
+MIDDLEBURY = """\
+cam0=[994.978 0 311.193; 0 994.978 254.877; 0 0 1]
+cam1=[994.978 0 342.279; 0 994.978 254.877; 0 0 1]
+baseline=193.001
+width=741
+height=500
+"""
+YAML = """\
+image_width: 640
+image_height: 480
+projection_matrix:{tag}
+  rows: 3
+  cols: 4
+  data: [5e2, 0, 320, {tx}, 0, 500., 240, 0, 0, 0, 1, 0]
+"""
 
 
 @pytest.mark.parametrize(
@@ -190,6 +203,7 @@ def test_benchmark_times_every_stage(tmp_path):
 
 
 def test_help_has_examples_and_does_not_load_pytorch():
-    program = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); import stereo_confidence_ros.__main__"
+    program = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules));"
+    program += "import stereo_confidence_ros.__main__"
     printed = subprocess.check_output([sys.executable, "-c", program, "match", "--help"], text=True)
     assert "Example:" in printed and "--error-budget" in printed and printed.endswith("False\n")

@@ -39,7 +39,7 @@ def shared_rig():
 @pytest.fixture
 def rig(shared_rig):
     shared_rig.open_camera()
-    assert depth_of(shared_rig) == pytest.approx(1.5, rel=0.02)
+    shared_rig.until(lambda: depth_of(shared_rig) == pytest.approx(1.5, rel=0.02))
     return shared_rig
 
 
@@ -183,7 +183,7 @@ def test_parameters_change_live_and_a_refused_one_changes_nothing(rig):
 def test_remapped_compressed_topics_an_old_parameter_file_and_sigterm(tmp_path):
     file = tmp_path / "old.yaml"
     file.write_text(
-        "/**:\n  ros__parameters:\n    P1: 200.0\n    speckle_size: 100\n    max_depth: 5\n    image_transport: compressed\n"
+        "/**:\n  ros__parameters: {P1: 200.0, speckle_size: 100, max_depth: 5, image_transport: compressed}"
     )
     remaps = [part for side in ("left", "right") for part in ("-r", f"{side}/image_rect:=eyes/{side}/grey")]
     with running(arguments=["--params-file", str(file), *remaps]) as rig:
@@ -213,7 +213,8 @@ def test_a_looping_bag_on_sim_time_with_qos_overrides(tmp_path):
     file = tmp_path / "qos.yaml"
     with running(start=False) as rig:
         file.write_text(
-            f"/**:\n  ros__parameters:\n    qos_overrides:\n      {rig.namespace}/left/image_rect:\n        subscription:\n          reliability: best_effort\n"
+            f"/**:\n  ros__parameters:\n    qos_overrides.{rig.namespace}/left/image_rect.subscription:\n"
+            "      reliability: best_effort"
         )
         with node_process(
             "stereo_node", rig.namespace, {"use_sim_time": True, "disparity_range": 64}, ["--params-file", str(file)]

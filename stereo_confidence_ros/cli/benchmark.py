@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import StereoError
 from ..outputs import refuse_to_replace, staged_folder
-from ..settings import Settings
+from .flags import SettingFlags
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,17 @@ class Benchmark:
     """A folder for benchmark.json."""
     overwrite: bool = False
     """Replace a benchmark.json that is already in the folder."""
-    settings: Settings = field(default_factory=Settings)
+    settings: SettingFlags = field(default_factory=SettingFlags)
 
     def run(self) -> None:
         if self.runs < 1:
             raise StereoError("--runs must be at least 1")
+        settings = self.settings.checked()
         refuse_to_replace([self.out / "benchmark.json"] if self.out else [], self.overwrite)
 
         from ..evaluation.speed import as_table, benchmark
 
-        report = benchmark(self.settings, self.width, self.height, self.runs, self.opencv)
+        report = benchmark(settings, self.width, self.height, self.runs, self.opencv)
         print(as_table(report))
         if self.out:
             with staged_folder(self.out, self.overwrite) as folder:

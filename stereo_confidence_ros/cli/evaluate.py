@@ -7,7 +7,7 @@ from pathlib import Path
 from tyro.conf import Positional
 
 from ..outputs import refuse_to_replace, staged_folder
-from ..settings import Settings
+from .flags import SettingFlags
 
 HEADLINES = ("wrong", "kept", "promised_error", "real_error", "sgbm_kept", "sgbm_wrong", "wrong_at_sgbm_density", "auc")
 
@@ -29,13 +29,14 @@ class Evaluate:
     """Halve the pairs first, as LAF-Net's paper does with KITTI."""
     overwrite: bool = False
     """Replace results that are already in the folder."""
-    settings: Settings = field(default_factory=Settings)
+    settings: SettingFlags = field(default_factory=SettingFlags)
 
     def run(self) -> None:
         from tqdm import tqdm
 
         from ..datasets import find_pairs
 
+        settings = self.settings.checked()
         refuse_to_replace([self.out / "results.json", self.out / "report.html"], self.overwrite)
         pairs = find_pairs(self.dataset, need_truth=True)
 
@@ -44,7 +45,7 @@ class Evaluate:
         from ..pipeline import StereoPipeline
 
         with staged_folder(self.out, self.overwrite) as folder:
-            pipeline = StereoPipeline(self.settings)
+            pipeline = StereoPipeline(settings)
             samples = (pair.load() for pair in tqdm(pairs, unit="pair", disable=None, leave=False))
             seen = samples if self.occluded else map(without_occlusions, samples)
             evaluation = evaluate(pipeline, map(halved, seen) if self.half_size else seen)

@@ -4,7 +4,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 
@@ -30,7 +30,7 @@ class Train:
         self.model.run()
 
 
-COMMANDS = {"demo": Demo, "match": Match, "evaluate": Evaluate, "train": Train, "benchmark": Benchmark}
+COMMANDS: dict[str, Any] = {"demo": Demo, "match": Match, "evaluate": Evaluate, "train": Train, "benchmark": Benchmark}
 FLAG_STYLE = (tyro.conf.OmitArgPrefixes, tyro.conf.OmitSubcommandPrefixes, tyro.conf.DisallowNone)
 
 
@@ -40,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         tyro.extras.subcommand_cli_from_dict(
             COMMANDS,
             prog="stereo-confidence",
-            description="Stereo depth with a calibrated confidence. Example: stereo-confidence match left.png right.png --out result",
+            description="Stereo depth with a calibrated confidence. Example: stereo-confidence demo",
             args=arguments,
             config=FLAG_STYLE,
         ).run()

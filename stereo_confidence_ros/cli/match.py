@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from ..settings import Settings
+from .flags import SettingFlags
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Match:
     """A Middlebury or KITTI calib.txt, or the left and right ROS YAML files."""
     overwrite: bool = False
     """Replace results that are already in the folder."""
-    settings: Settings = field(default_factory=Settings)
+    settings: SettingFlags = field(default_factory=SettingFlags)
 
     def run(self) -> None:
         from ..calibration import read_calibration
@@ -35,12 +35,13 @@ class Match:
 
         left, right = eight_bit_pair(read_image(self.left), read_image(self.right))
         camera = read_calibration(self.calibration, left.shape) if self.calibration else None
+        settings = self.settings.checked()
         refuse_to_replace([self.out / name for name in result_files(camera)], self.overwrite)
 
         from ..pipeline import StereoPipeline  # after the checks, as PyTorch takes seconds to load
 
         with staged_folder(self.out, self.overwrite) as folder:
-            frame = StereoPipeline(self.settings)(left, right, camera)
+            frame = StereoPipeline(settings)(left, right, camera)
             write_results(folder, left, frame, camera)
         print(
             f"kept {frame.kept_share:.1%} of the pixels at confidence {frame.threshold:.2f} or more, "

@@ -98,7 +98,8 @@ def find_pairs(root: Path, need_truth: bool = False) -> list[PairFiles]:
     """Every pair in or below `root`."""
     if not root.is_dir():
         raise StereoError(f"{root} is not a folder")
-    root, pairs, seen = root.resolve(), [], set()
+    root, seen = root.resolve(), set()
+    pairs: list[PairFiles] = []
     for place, children, _ in os.walk(root, followlinks=True):
         folder = Path(place)
         children[:] = sorted(child for child in children if child[0] != "." and (folder / child).resolve() not in seen)
@@ -107,7 +108,7 @@ def find_pairs(root: Path, need_truth: bool = False) -> list[PairFiles]:
             pairs += recognise(folder, folder.relative_to(root.parent).as_posix())
     if not pairs:
         raise StereoError(
-            f"no stereo pairs in {root}: expected KITTI, Middlebury, ETH3D, SceneFlow, Sintel, or folders left and right"
+            f"no stereo pairs in {root}: expected KITTI, Middlebury, ETH3D, SceneFlow, Sintel, or left/ and right/"
         )
     if need_truth and not (pairs := [pair for pair in pairs if pair.truth]):
         raise StereoError(f"the pairs in {root} have no ground truth")

@@ -77,9 +77,9 @@ def inner_maps(pipeline: StereoPipeline, sample: Sample) -> dict[str, np.ndarray
     for hook in hooks:
         hook.remove()
     count, names = len(network.attention), [("cost", "disparity", "image")[index] for index in network.used]
-    shares = torch.stack(outputs[:count]).softmax(0) if count else []
+    shares = torch.stack(outputs[:count]).softmax(0) if count else torch.empty(0)
     maps = {f"attention to the {name}": share.numpy() for name, share in zip(names, shares, strict=False)}
-    return maps | {"scale, 0 to 2": output.sigmoid().numpy() for output in outputs[count:]}
+    return maps | ({"scale, 0 to 2": outputs[-1].sigmoid().numpy()} if len(outputs) > count else {})
 
 
 def evaluate(pipeline: StereoPipeline, samples: Iterable[Sample]) -> Evaluation:

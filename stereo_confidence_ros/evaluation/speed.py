@@ -4,6 +4,7 @@ import resource
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import cv2
@@ -52,7 +53,7 @@ def _timed_on_gpu(run: Callable[[], Any], runs: int) -> dict[str, float]:
         graph.replay()
         event.record()
     torch.cuda.synchronize()
-    return _summary([before.elapsed_time(after) for before, after in zip(events, events[1:], strict=False)])
+    return _summary([before.elapsed_time(after) for before, after in pairwise(events)])
 
 
 def _scene(width: int, height: int, settings: Settings) -> list[np.ndarray]:
@@ -131,7 +132,7 @@ def as_table(report: dict[str, Any]) -> str:
     lines = [f"{report['size']} on {report['device']}", f"{'':22}{'median ms':>10}{'p99 ms':>10}"]
     lines += [f"{name:22}{row['median_ms']:10.3f}{row['p99_ms']:10.3f}" for name, row in report["times"].items()]
     lines.append(
-        f"memory {report['memory_mb']:.0f} MB; moving the stored path costs takes at least {report['memory_floor_ms']:.2f} ms"
+        f"memory {report['memory_mb']:.0f} MB; moving the path costs takes at least {report['memory_floor_ms']:.2f} ms"
     )
     if "confidence_gap_to_cpu" in report:
         lines.append(

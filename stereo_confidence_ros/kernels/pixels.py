@@ -1,8 +1,8 @@
 """Reading and writing images in per-pixel stages.
 
-A stage handles a run of neighbouring columns at once: a register's worth on a CPU, one per CUDA thread. It reads float32
-vectors from contiguous arrays whose last two axes are rows and columns. Reads outside the image repeat its edge,
-and writes outside it are dropped.
+A stage handles a run of neighbouring columns at once: a register's worth on a CPU, one per CUDA thread. It reads
+float32 vectors from contiguous arrays whose last two axes are rows and columns. Reads outside the image repeat
+its edge, and writes outside it are dropped.
 """
 
 from __future__ import annotations

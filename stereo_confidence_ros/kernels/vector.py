@@ -18,6 +18,7 @@ from numba.extending import lower_builtin, models, register_model
 
 INT32 = ir.IntType(32)
 Lanes = Any  # a vector inside a kernel; only Numba knows its type
+_ANY_ARGUMENTS = ((types.VarArg(types.Any),),)
 Rule = Callable[..., Any]
 
 
@@ -98,7 +99,7 @@ class Emitter:
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), arguments)
 
 
-def primitive(rule: Rule, function: Any = None, patterns: Any = ((types.VarArg(types.Any),),)) -> Any:
+def primitive(rule: Rule, function: Any = None, patterns: Any = _ANY_ARGUMENTS) -> Any:
     """Makes a function that kernels call and that is emitted in place.
 
     `rule` takes the argument types and returns the result type and a function of an `Emitter`, or None.

@@ -7,9 +7,9 @@ share a register: of P pairs, pair p has disparities l + 32 p (low half) and l +
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from numba import cuda, types
-from numpy import int32, uint32, uint64
 
 from ..kernels import warp
 from ..kernels.cuda import cuda_kernel, launch
@@ -17,6 +17,11 @@ from ..kernels.jit import inlined
 from . import match as planes
 from .match import MAX_COST, TOP_K
 from .profile import LEAD_IN_ROWS, Profile, band_rows, jump_penalties
+
+# Numba widens all integer arithmetic to 64 bits; these casts let the compiler narrow it again.
+int32: Any = np.int32
+uint32: Any = np.uint32
+uint64: Any = np.uint64
 
 PATH_WARPS = 4  # per block
 WINNER_WARPS = 16
@@ -49,7 +54,7 @@ def _census_kernel(offsets: tuple[tuple[int, int], ...]) -> Any:
 
 @inlined
 def _warp_number(thread: int) -> int:
-    """By way of a reduction, which tells the compiler that all lanes agree and keeps what follows off their registers."""
+    """By way of a reduction, which tells the compiler that all lanes agree, so it computes addresses once."""
     return int32(warp.warp_minimum(thread >> 5))
 
 

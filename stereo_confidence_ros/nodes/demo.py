@@ -68,7 +68,7 @@ def _score(sample: Sample, messages: dict[str, Any], times: np.ndarray) -> DemoR
         "rate": f"{(len(times) - 1) / (times[-1, 1] - times[0, 1]):.1f} Hz, of the camera's {CAMERA_RATE:.0f}",
         "latency": f"{1000 * np.median(times[:, 1] - times[:, 0]):.1f} ms from the camera's stamp to this process",
         "kept": f"{kept.mean():.1%} of the pixels",
-        "wrong": f"{wrong.mean():.2%} of those by over {settings.error_tolerance} px; the budget is {settings.error_budget:.0%}",
+        "wrong": f"{wrong.mean():.2%} of those; the error budget is {settings.error_budget:.0%}",
         "depth error": f"{np.median(np.abs(depth[scored] / true_depth - 1)):.2%} median",
     }
     return DemoResult(figures, overview(sample.left, Frame(0, 0, 0, disparity, confidence, kept, depth)))

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from rclpy.qos_overriding_options import QoSOverridingOptions, QoSPolicyKind
 
 from ..health import SIDES
@@ -33,6 +33,9 @@ class Input:
         self._overridden = bool(node.get_parameters_by_prefix(f"qos_overrides.{topic}.subscription"))
         self._wanted = self._offered() or (True, False)
         self._subscription = self._subscribe()
+        if kind == messages.INFO and not self._overridden:
+            # Fits any publisher, so a restarted driver's calibration is not missed while the other one is renewed.
+            node.create_subscription(message_class(kind), topic, self._on_message, qos_profile_sensor_data)
 
     def _offered(self) -> tuple[bool, bool] | None:
         """Whether all publishers are reliable, and latched. An old image is of no use, so images never are."""
@@ -77,7 +80,7 @@ class Input:
         if self._kind == messages.IMAGE and published(f"{self.topic}/compressed"):
             return f"nothing publishes {self.topic}, but it comes compressed: set image_transport to compressed"
         if self._kind != messages.INFO and "image_raw" not in self.topic and published(f"{folder}/image_raw"):
-            return f"nothing publishes {self.topic}, but there is {folder}/image_raw: set rectify (launch_image_proc) to true"
+            return f"nothing publishes {self.topic}, but there is {folder}/image_raw: set rectify to true"
         return f"nothing publishes {self.topic}: start the camera, or remap the topic"
 
 

@@ -153,21 +153,21 @@ class Topic(NamedTuple):
 # In the order of publishing: what a robot steers by comes first.
 TOPICS = {
     "obstacles": Topic(CLOUD, ("depth", "confidence"), True, _obstacles),
-    "depth/camera_info": Topic(INFO, (), True, lambda r, make, head: camera_info(make, head, r.rig)),
+    "depth/camera_info": Topic(INFO, (), True, lambda r, m, h: camera_info(m, h, r.rig)),
     "depth/image": Topic(IMAGE, ("depth",), True, _depth),
-    "disparity": Topic(DISPARITY, ("disparity", "valid"), False, lambda r, *to: _disparity(r, *to, r.frame.valid)),
-    "confidence": Topic(IMAGE, ("confidence",), False, lambda r, *to: image(*to, r.frame.confidence, "32FC1")),
-    "disparity_dense": Topic(DISPARITY, ("disparity",), False, lambda r, *to: _disparity(r, *to, None)),
+    "disparity": Topic(DISPARITY, ("disparity", "valid"), False, lambda r, m, h: _disparity(r, m, h, r.frame.valid)),
+    "confidence": Topic(IMAGE, ("confidence",), False, lambda r, m, h: image(m, h, r.frame.confidence, "32FC1")),
+    "disparity_dense": Topic(DISPARITY, ("disparity",), False, lambda r, m, h: _disparity(r, m, h, None)),
     "depth/error": Topic(IMAGE, ("depth",), True, _depth_error),
-    "depth/rejection": Topic(IMAGE, ("rejection",), False, lambda r, *to: image(*to, r.frame.rejection)),
+    "depth/rejection": Topic(IMAGE, ("rejection",), False, lambda r, m, h: image(m, h, r.frame.rejection)),
     "points2": Topic(CLOUD, ("depth",), True, _points),
     "preview/disparity": Topic(
         IMAGE,
         ("disparity", "valid"),
         False,
-        lambda r, *to: image(*to, disparity_picture(r.frame.disparity, r.settings, r.frame.valid)),
+        lambda r, m, h: image(m, h, disparity_picture(r.frame.disparity, r.settings, r.frame.valid)),
     ),
     "preview/confidence": Topic(
-        IMAGE, ("confidence",), False, lambda r, *to: image(*to, confidence_picture(r.frame.confidence))
+        IMAGE, ("confidence",), False, lambda r, m, h: image(m, h, confidence_picture(r.frame.confidence))
     ),
 }

@@ -34,7 +34,8 @@ CAMERA_TOPICS = {
 
 def camera_messages(make: messages.Make, sample: Sample, stamp: int, frame_id: str) -> dict[str, Any]:
     """By topic. The truth is x_left - x_right, and NaN where unknown."""
-    head, made = messages.header(make, stamp, frame_id), {}
+    head = messages.header(make, stamp, frame_id)
+    made: dict[str, Any] = {}
     if sample.camera:
         made |= {
             f"{side}/camera_info": messages.camera_info(make, head, sample.camera, side == "right")

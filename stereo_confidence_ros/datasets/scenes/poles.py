@@ -18,8 +18,10 @@ def render_poles(dice: Dice, count: int, size: tuple[int, int], pole_width: floa
     surfaces.disparity[:, first:] = -ENDLESS
     for pole in range(POLES):
         x = POLE_RANGE + (width - POLE_RANGE) * (pole + each.uniform(0.3, 0.7)) / POLES
-        shape = {"half_width": pole_width / 2, "half_height": 0.4 * height, "angle": each.normal(0.05)}
-        surfaces.place(first + pole, each.chance(1), x=x, y=height / 2, disparity=each.uniform(36, 58), **shape)
+        shape = {"half_width": pole_width / 2, "half_height": 0.4 * height, "y": height / 2}
+        surfaces.place(
+            first + pole, each.chance(1), x=x, angle=each.normal(0.05), disparity=each.uniform(36, 58), **shape
+        )
     columns, rows = (torch.arange(side, device=dice.device).float() for side in (width, height))
     index, _ = trace(surfaces, columns, rows[:, None], right_view=False)
     return paint_and_render(dice, surfaces, outdoors, size), index >= first

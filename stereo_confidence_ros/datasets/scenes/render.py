@@ -38,7 +38,12 @@ def _paints(dice: Dice, surfaces: Surfaces, outdoors: Tensor, texture_count: int
         "dots": (scene.chance(0.07) * scene.spread(0.02, 0.25)).expand_as(texels),
     }
     paints["gloss"][:, GROUND] += (scene.chance(0.08) * scene.uniform(0, 0.15))[:, 0]  # a wet floor
-    sky = {"contrast": 0.0, "grain": 0.0, "gloss": 0.0, "level": scene.uniform(0.55, 1.2)[:, 0]}
+    sky: dict[str, Tensor | float] = {
+        "contrast": 0.0,
+        "grain": 0.0,
+        "gloss": 0.0,
+        "level": scene.uniform(0.55, 1.2)[:, 0],
+    }
     sky["shading"] = paints["shading"][:, BACKDROP] * scene.uniform(-0.3, 0.3)[:, 0].clamp(min=0)
     for name, value in sky.items():
         paints[name][:, BACKDROP] = torch.where(outdoors, value, paints[name][:, BACKDROP])
