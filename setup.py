@@ -16,7 +16,7 @@ setup(
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
         (f"share/{NAME}/launch", sorted(map(str, Path("launch").glob("*.launch.py")))),
-        (f"share/{NAME}/config", sorted(map(str, Path("config").iterdir()))),
+        (f"share/{NAME}/config", [*sorted(map(str, Path("config").iterdir())), f"{NAME}/nodes/large_images.xml"]),
     ],
     # rclpy is left out: PyPI's builds of it crash beside a ROS distribution.
     install_requires=[

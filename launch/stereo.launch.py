@@ -1,7 +1,8 @@
 """stereo_node, with stereo_image_proc's launch arguments. Every parameter of the node is also an argument."""
 
 from dataclasses import fields
-from pathlib import Path
+from fnmatch import fnmatch
+from pathlib import Path, PurePosixPath
 
 import yaml
 from ament_index_python.packages import get_package_share_directory
@@ -27,25 +28,34 @@ ARGUMENTS = {
 } | {field.name: ("", rule_of(field).description) for field in SETTINGS}
 
 
-def inherited(section):
-    """The parameters that a file gives stereo_image_proc's two nodes, in any namespace."""
+def parameters_of(node, section, path=""):
+    """What a parameter file gives the node of this full name."""
+    found = {}
     for key, value in section.items():
-        if isinstance(value, dict) and str(key).split("/")[-1] in ("disparity_node", "point_cloud_node"):
-            yield value.get("ros__parameters") or {}
-        elif isinstance(value, dict):
-            yield from inherited(value)
+        if key == "ros__parameters" and fnmatch(node, path.replace("/**", "*")):
+            found |= value or {}
+        elif key != "ros__parameters" and isinstance(value, dict):
+            found |= parameters_of(node, value, f"{path}/{str(key).strip('/')}")
+    return found
 
 
 def nodes(context):
     given = {name: context.launch_configurations[name] for name in ARGUMENTS}
     given["rectify"] = given["rectify"] or given["launch_image_proc"]
     texts = {field.name for field in SETTINGS if type_of(field) in (str, Path)}
-    chosen = {
-        name: ParameterValue(given[name], value_type=str) if name in texts else yaml.safe_load(given[name])
-        for name in ("use_sim_time", *(field.name for field in SETTINGS))
-        if given[name]
+    sections = read_yaml(Path(given["params_file"])) if given["params_file"] else {}
+    namespace = PurePosixPath("/", context.launch_configurations.get("ros_namespace", ""), given["namespace"])
+    parameters = {}
+    for name in ("point_cloud_node", "disparity_node", "stereo_node"):
+        parameters |= parameters_of(str(namespace / name), sections)
+    for name in ("use_sim_time", *(field.name for field in SETTINGS)):
+        if given[name]:
+            parameters[name] = given[name] if name in texts else yaml.safe_load(given[name])
+    # launch_ros would read a text such as "" or "2024" as YAML once more.
+    parameters = {
+        name: ParameterValue(value, value_type=str) if isinstance(value, str) else value
+        for name, value in parameters.items()
     }
-    file = given["params_file"]
     remappings = [
         (f"{side}/{topic}", f"{given[f'{side}_namespace']}/{topic}")
         for side in ("left", "right")
@@ -55,7 +65,7 @@ def nodes(context):
         package="stereo_confidence_ros",
         executable="stereo_node",
         namespace=given["namespace"],
-        parameters=[part for part in ([*inherited(read_yaml(Path(file))), file] if file else []) + [chosen] if part],
+        parameters=[parameters] if parameters else [],
         remappings=remappings,
         respawn=yaml.safe_load(given["respawn"]),
         respawn_delay=2.0,
@@ -68,7 +78,7 @@ def nodes(context):
             executable="rviz2",
             namespace=given["namespace"],
             arguments=["-d", str(layout), "-f", given["fixed_frame"]],
-            parameters=[{"use_sim_time": chosen.get("use_sim_time", False)}],
+            parameters=[{"use_sim_time": parameters.get("use_sim_time", False)}],
             remappings=remappings,
         )
 

@@ -59,9 +59,9 @@ class Rig:
 
     def listen(self, *topics):
         for topic in topics:
-            self.node.create_subscription(message_class(TOPICS[topic].type), topic, partial(self._keep, topic), 10)
+            self.node.create_subscription(message_class(TOPICS[topic].type), topic, partial(self.keep, topic), 10)
 
-    def _keep(self, topic, message):
+    def keep(self, topic, message):
         self.received[topic].append(message)
 
     def open_camera(self, image_qos=5, info_qos=5, names=None):

@@ -46,9 +46,7 @@ def main(minutes):
     pairs = [with_noise(replace(colour, left=colour.left[..., 0], right=colour.right[..., 0])) for _ in range(29)]
     with running({"disparity_range": 128}) as rig:
         arrivals = []
-        rig.received["depth/image"] = type(
-            "Log", (), {"append": lambda _, m: arrivals.append((stamp_of(m), rig.now()))}
-        )()
+        rig.keep = lambda _, message: arrivals.append((stamp_of(message), rig.now()))
         rig.listen("depth/image")
         rig.open_camera()
         viewer = subprocess.Popen([sys.executable, "-c", VIEWER, rig.namespace])

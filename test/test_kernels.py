@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from stereo_confidence_ros.kernels.convolution import PlanarConvolution
+from stereo_confidence_ros.kernels.products import PAIRED
 from stereo_confidence_ros.layers import Convolution
 from stereo_confidence_ros.matching.scaling import enlarged, shrunk
 
@@ -15,8 +16,9 @@ from stereo_confidence_ros.matching.scaling import enlarged, shrunk
 def test_the_planar_convolution_equals_pytorchs(kernel, stride, size):
     torch.manual_seed(0)
     layer, planes = Convolution(5, 11, kernel, stride).requires_grad_(False), torch.randn(2, 5, *size)
-    torch.testing.assert_close(PlanarConvolution(layer, rectify=False)(planes), layer(planes))
-    torch.testing.assert_close(PlanarConvolution(layer, rectify=True)(planes), layer(planes).relu())
+    close = {"atol": 0.03 if PAIRED else 1e-5, "rtol": 0}
+    torch.testing.assert_close(PlanarConvolution(layer, rectify=False)(planes), layer(planes), **close)
+    torch.testing.assert_close(PlanarConvolution(layer, rectify=True)(planes), layer(planes).relu(), **close)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (5, 31), (8, 64), (9, 77)])

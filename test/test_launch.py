@@ -23,7 +23,9 @@ OLD_PARAMETERS = """
 /**/disparity_node:
   ros__parameters: {disparity_range: 48, P1: 200.0}
 /**/stereo_node:
-  ros__parameters: {max_depth: 9, error_budget: 0.05}
+  ros__parameters: {max_depth: 9, error_budget: 0.05, weights: ""}
+/other_rig/stereo_node:
+  ros__parameters: {max_depth: 1}
 """
 
 
@@ -43,7 +45,9 @@ def test_stereo_launch_takes_namespaces_an_old_parameter_file_and_arguments(tmp_
     arguments = ["left_namespace:=a", "right_namespace:=b", f"params_file:={tmp_path}/old.yaml", "error_budget:=0.01"]
     with running(start=False) as rig, launched(rig, "stereo.launch.py", *arguments, "approximate_sync:=True"):
         sides = {"left": "a", "right": "b"}
-        rig.open_camera(names={f"{side}/{t}": f"{sides[side]}/{t}" for side in sides for t in ("image_rect", "camera_info")})
+        rig.open_camera(
+            names={f"{side}/{t}": f"{sides[side]}/{t}" for side in sides for t in ("image_rect", "camera_info")}
+        )
         rig.listen("depth/image")
         depth = rig.outputs(["depth/image"], lambda: rig.send(with_noise(wall())))["depth/image"]
         assert np.nanmedian(pixels_of(depth, "f4")) == pytest.approx(1.5, rel=0.02)

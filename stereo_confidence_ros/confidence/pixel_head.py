@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from ..kernels.jit import inlined
-from ..kernels.pixels import beside, coarser, column_numbers, dense, read, read_planes, write
+from ..kernels.pixels import beside, coarser, column_numbers, read, read_between, read_planes, write
+from ..kernels.products import dense, parameter_table
 from ..kernels.stage import Stage, clamped, magnitude, squashed
 from ..kernels.vector import Lanes, maximum, minimum, where
 from ..matching import Match
@@ -21,7 +22,7 @@ from .cells import CELL, cost_cues
 from .correction import CONTEXT
 from .estimator import TOLERANCES
 
-CUES = 22
+CUES = 25
 HIDDEN = 16
 CHOICES = 4
 # Planes of the cells that the head reads: the corrected disparity, the brightness, then the context, which begins
@@ -55,7 +56,16 @@ def _surface(reference: Lanes, bilinear: Any, disparities: Any, brightnesses: An
 
 
 @inlined
-def _describe(n: int, y: int, x: Lanes, image: Any, cues: Any, full: Any, half: Any, first: int, cells: Any) -> Any:
+def _mismatch(right: Any, n: int, y: int, x: Lanes, disparity: Lanes, brightness: Lanes) -> Lanes:
+    """Of one pixel alone, which tells a thin object from the halo that the census window gives it."""
+    columns = clamped(column_numbers(x) - disparity, 0, right.shape[2] - 1.01)
+    return squashed(magnitude(read_between(right, (n, y), columns) - brightness), 8)
+
+
+@inlined
+def _describe(
+    n: int, y: int, x: Lanes, image: Any, right: Any, cues: Any, full: Any, half: Any, first: int, cells: Any
+) -> Any:
     """The CHOICES of disparity and the CUES about them."""
     top, left = (y - 2) // CELL, coarser(x, -2, 4)
     across, down = (column_numbers(x) - 1.5) / CELL - column_numbers(left), (2 * (y - CELL * top) - 3)
@@ -85,6 +95,10 @@ def _describe(n: int, y: int, x: Lanes, image: Any, cues: Any, full: Any, half: 
         near_share - far_share,
         squashed(magnitude(brightness - far_brightness), 12),
         squashed(magnitude(brightness - near_brightness), 12),
+        _mismatch(right, n, y, x, own, brightness),
+        _mismatch(right, n, y, x, far, brightness),
+        squashed(magnitude(read(full, (n, y - 7), x) - own), 2)
+        + squashed(magnitude(read(full, (n, y + 7), x) - own), 2),
         far_logit / 4,
         near_logit / 4,
         squashed(before, 2),
@@ -104,6 +118,7 @@ def _write_cues(
     y: int,
     x: Lanes,
     image: Any,
+    right: Any,
     cues: Any,
     full: Any,
     half: Any,
@@ -111,7 +126,7 @@ def _write_cues(
     cells: Any,
     out: Any,
 ) -> None:
-    choices, features = _describe(n, y, x, image, cues, full, half, first, cells)
+    choices, features = _describe(n, y, x, image, right, cues, full, half, first, cells)
     planes = choices + features
     for plane in range(len(planes)):
         write(out, (n, plane, y), x, planes[plane])
@@ -119,11 +134,11 @@ def _write_cues(
 
 @Stage
 def _decide(
-    _worker: int, n: int, y: int, x: Lanes, image: Any, cues: Any, full: Any, half: Any, first: int, cells: Any,
-    count: int, entry: Any, middle: Any, last: Any, gain: Any, disparity: Any, logit: Any,
+    _worker: int, n: int, y: int, x: Lanes, image: Any, right: Any, cues: Any, full: Any, half: Any, first: int,
+    cells: Any, count: int, entry: Any, middle: Any, last: Any, gain: Any, disparity: Any, logit: Any,
 ) -> None:  # fmt: skip
     """`PixelHead.forward` without its large intermediate tensors."""
-    (own, far, near, slope), features = _describe(n, y, x, image, cues, full, half, first, cells)
+    (own, far, near, slope), features = _describe(n, y, x, image, right, cues, full, half, first, cells)
     context = read_planes(cells, (n, LOGIT, y // CELL), coarser(x, 0, 4), CONTEXT)
     hidden = dense(dense(features + context, entry, HIDDEN, True), middle, HIDDEN, True)
     own_score, far_score, near_score, slope_score, residual, rating = dense(hidden, last, 6, False)
@@ -136,7 +151,7 @@ def _decide(
 
 def _match_arguments(match: Match) -> tuple[Any, ...]:
     assert match.halved is not None
-    return match.image, match.cues, match.disparity, match.halved.disparity, match.min_disparity
+    return match.image, match.right, match.cues, match.disparity, match.halved.disparity, match.min_disparity
 
 
 class PixelHead(nn.Module):
@@ -168,9 +183,10 @@ class PixelHead(nn.Module):
 
     def estimate(self, match: Match, cells: Tensor, tolerance: int) -> tuple[Tensor, Tensor]:
         if tolerance not in self._packed:
-            layers = [torch.cat([layer.bias[None], layer.weight.T]) for layer in (self.entry, self.middle, self.last)]
-            layers[-1] = layers[-1][:, [*range(CHOICES + 1), CHOICES + 1 + tolerance]]
-            self._packed[tolerance] = [part.detach().contiguous() for part in (*layers, self.gain[tolerance, None])]
+            outputs = [*range(CHOICES + 1), CHOICES + 1 + tolerance]
+            tables = [parameter_table(layer.weight, layer.bias) for layer in (self.entry, self.middle)]
+            last = parameter_table(self.last.weight[outputs], self.last.bias[outputs])
+            self._packed[tolerance] = [*tables, last, self.gain[tolerance, None].detach()]
         disparity, logit = torch.empty_like(match.disparity), torch.empty_like(match.disparity)
         _decide(
             disparity,

@@ -12,66 +12,76 @@ from torch import Tensor, nn
 
 from . import wide
 from .jit import FLOAT_LANES, cpu_kernel, inlined, thread_count
-from .pixels import run_of_columns, write
-from .vector import maximum
+from .pixels import beside, column_numbers, finer, read, run_of_columns, write
+from .products import PAIRED, add_products, paired, parameter_table, start_sums
+from .vector import Lanes, maximum, where
 
-# A tile of columns by output channels that fills half the registers.
-COLUMNS = 2 * FLOAT_LANES
-GROUP = FLOAT_LANES // 2
+GROUP = FLOAT_LANES // 2  # output channels at a time; for two vectors of columns, that fills half the registers
+PACKED = 1 + PAIRED  # input channels in one float32
 
 
 @inlined
-def _gather_rows(planes: Any, top: int, size: int, stride: int, rows: Any) -> None:
-    """Copies the rows under the kernel between zero margins. A stride of two separates even and odd columns."""
-    channels, height, width = planes.shape
-    for channel in range(channels):
-        for dy in range(size):
-            y, slot = top + dy, (channel * size + dy) * stride
-            if not 0 <= y < height:
-                rows[slot : slot + stride] = 0
-            elif stride == 1:
-                source, target = planes[channel, y], rows[slot, size // 2 :]
-                for x in range(width):
-                    target[x] = source[x]
+def _packed(planes: Any, n: int, slot: int, y: int, x: Lanes) -> Lanes:
+    last = min(PACKED * slot + PACKED, planes.shape[1]) - 1
+    values = paired(read(planes, (n, PACKED * slot, y), x), read(planes, (n, last, y), x))
+    return where(column_numbers(x) < planes.shape[3], values, 0)
+
+
+@inlined
+def _stage_row(planes: Any, n: int, y: int, stride: int, rows: Any) -> None:
+    """Copies one row of each channel between zero margins. A stride of two separates even and odd columns."""
+    _, _, height, width = planes.shape
+    slots, _, pitch = rows.shape
+    if not 0 <= y < height:
+        rows.fill(0)
+        return
+    for slot in range(slots):
+        for start in range(0, (width + stride - 1) // stride, FLOAT_LANES):
+            x, at = run_of_columns(start, FLOAT_LANES), slot * stride * pitch + FLOAT_LANES + start
+            if stride == 1:
+                wide.store(rows, at, _packed(planes, n, slot, y, x))
             else:
-                source, even, odd = planes[channel, y], rows[slot, size // 2 :], rows[slot + 1, size // 2 :]
-                for x in range(width // 2):
-                    even[x], odd[x] = source[2 * x], source[2 * x + 1]
-                if width % 2:
-                    even[width // 2] = source[width - 1]
+                wide.store(rows, at, _packed(planes, n, slot, y, finer(x, 2)))
+                wide.store(rows, at + pitch, _packed(planes, n, slot, y, beside(finer(x, 2), 1)))
 
 
-def _convolve_kernel(
-    workers: int, planes: Any, weights: Any, taps: Any, size: int, stride: int, floor: float, out: Any
-) -> None:
-    batch, outputs, height, width = out.shape
-    pitch = (width + size + 2 * COLUMNS) // COLUMNS * COLUMNS
-    for worker in prange(workers):
-        rows = np.zeros((planes.shape[1] * size * stride, pitch), np.float32)
-        offsets = taps[0] * pitch + taps[1]
-        tile = wide.counting(np.float32, COLUMNS)
-        for row in range(
-            batch * height * np.intp(worker) // workers, batch * height * (np.intp(worker) + 1) // workers
-        ):
-            n, y = row // height, row % height
-            _gather_rows(planes[n], y * stride - size // 2, size, stride, rows)
-            for x in range(0, width, COLUMNS):
-                for group in range(len(weights)):
-                    start = group * weights.shape[1]
-                    sums = wide.broadcast_each(weights, start, tile, GROUP)
-                    for tap in range(len(offsets)):
-                        values = wide.load(rows, offsets[tap] + x, tile)
-                        sums = wide.add_products(
-                            sums, values, wide.broadcast_each(weights, start + (tap + 1) * GROUP, tile, GROUP)
-                        )
-                    for member in range(GROUP):
-                        if group * GROUP + member < outputs:
-                            write(
-                                out,
-                                (n, group * GROUP + member, y),
-                                run_of_columns(x, COLUMNS),
-                                maximum(floor, sums[member]),
-                            )
+@inlined
+def _convolve_row(rows: Any, offsets: Any, weights: Any, floor: float, n: int, y: int, out: Any) -> None:
+    like = wide.counting(np.float32, FLOAT_LANES)
+    for x in range(0, out.shape[3], 2 * FLOAT_LANES):
+        for group in range(len(weights)):
+            at = group * weights.shape[1]
+            first = second = start_sums(weights, at, like, GROUP)
+            for offset in offsets:
+                at += GROUP
+                first = add_products(weights, at, wide.load(rows, offset + x, like), first)
+                second = add_products(weights, at, wide.load(rows, offset + x + FLOAT_LANES, like), second)
+            for member in range(GROUP):
+                if group * GROUP + member < out.shape[1]:
+                    index, columns = (n, group * GROUP + member, y), run_of_columns(x, FLOAT_LANES)
+                    write(out, index, columns, maximum(floor, first[member]))
+                    write(out, index, beside(columns, FLOAT_LANES), maximum(floor, second[member]))
+
+
+def _convolve_kernel(workers: int, planes: Any, weights: Any, size: int, stride: int, floor: float, out: Any) -> None:
+    batch, _, height, width = out.shape
+    slots, pitch = (planes.shape[1] + PACKED - 1) // PACKED, (width // (2 * FLOAT_LANES) + 2) * 2 * FLOAT_LANES
+    for share in prange(workers):
+        # The rows under the kernel lie in a ring, so each is copied once. There is a list of taps for each turn.
+        rows, taps = np.zeros((size, slots, stride, pitch), np.float32), np.empty((size, slots * size * size), np.intp)
+        for turn in range(size):
+            for dy in range(size):
+                for dx in range(size):
+                    shift, parity = divmod(dx - size // 2, stride)
+                    first = ((turn + dy) % size * slots * stride + parity) * pitch + FLOAT_LANES + shift
+                    for slot in range(slots):
+                        taps[turn, (slot * size + dy) * size + dx] = first + slot * stride * pitch
+        start, stop = height * np.intp(share) // workers, height * (np.intp(share) + 1) // workers
+        for n in range(batch):
+            for y in range(start, stop):
+                for row in range(y * stride + (0 if y == start else max(size - stride, 0)), y * stride + size):
+                    _stage_row(planes, n, row - size // 2, stride, rows[row % size])
+                _convolve_row(rows, taps[y * stride % size], weights, floor, n, y, out)
 
 
 _convolve = cpu_kernel(_convolve_kernel, "convolve")
@@ -84,16 +94,12 @@ class PlanarConvolution(nn.Module):
         super().__init__()
         self.outputs, self.size, self.stride = layer.out_channels, layer.kernel_size[0], layer.stride[0]
         self.floor = np.float32(0 if rectify else -np.inf)
-        bias = torch.zeros(self.outputs) if layer.bias is None else layer.bias
-        table = torch.cat([bias[:, None], layer.weight.flatten(1)], 1).detach().numpy()
-        table = np.pad(table, ((0, -self.outputs % GROUP), (0, 0))).reshape(-1, GROUP, table.shape[1])
-        self.weights = np.ascontiguousarray(table.swapaxes(1, 2).reshape(len(table), -1))
-        row, dx = np.divmod(np.arange(layer.in_channels * self.size**2), self.size)
-        shift, parity = np.divmod(dx - self.size // 2, self.stride)
-        self.taps = np.stack([row * self.stride + parity, shift + self.size // 2])
+        table = parameter_table(layer.weight, torch.zeros(self.outputs) if layer.bias is None else layer.bias).numpy()
+        groups = np.pad(table, ((0, 0), (0, -self.outputs % GROUP))).reshape(len(table), -1, GROUP).swapaxes(0, 1)
+        self.weights = np.ascontiguousarray(groups).reshape(len(groups), -1)
 
     def forward(self, planes: Tensor) -> Tensor:
         batch, _, height, width = planes.shape
         out = planes.new_empty(batch, self.outputs, -(-height // self.stride), -(-width // self.stride))
-        _convolve(thread_count(), planes.contiguous(), self.weights, self.taps, self.size, self.stride, self.floor, out)
+        _convolve(thread_count(), planes.contiguous(), self.weights, self.size, self.stride, self.floor, out)
         return out

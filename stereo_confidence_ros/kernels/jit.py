@@ -20,7 +20,8 @@ numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 # Numba's last-resort thread pool aborts the process if two threads launch parallel kernels at once.
 _LAUNCH = threading.Lock()
 
-FLOAT_LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
+FLOAT_LANES = 16 if "+avx512f" in CPU_FEATURES else 8
 
 _KERNEL_SOURCES = ("kernels/*.py", "matching/*.py", "confidence/*.py", "depth.py", "frame.py")
 

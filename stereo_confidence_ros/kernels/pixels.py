@@ -182,6 +182,24 @@ def read_planes(array: Any, index: Any, x: Lanes, count: Any) -> Lanes:
 
 
 @primitive
+def read_between(image: Any, index: Any, columns: Lanes) -> Lanes:
+    """A row of bytes, at least two wide, interpolated at fractional columns that lie from 0 up to its last."""
+
+    def fetch(emit: Emitter) -> ir.Value:
+        builder, (row, _), whole = emit.builder, _row(emit), Vector(types.int32, columns.lanes)
+        firsts, pairs = emit.convert(emit.values[2], columns, whole), whole.llvm(ir.Undefined)
+        for lane in map(INT32, range(columns.lanes)):
+            address = builder.gep(row, [builder.extract_element(firsts, lane)])
+            pair = builder.load(builder.bitcast(address, ir.IntType(16).as_pointer()), align=1)
+            pairs = builder.insert_element(pairs, builder.zext(pair, INT32), lane)
+        low, high = builder.and_(pairs, whole.llvm(255)), builder.lshr(pairs, whole.llvm(8))
+        first, rise = (emit.convert(value, whole, columns) for value in (low, builder.sub(high, low)))
+        return emit.multiply_add(builder.fsub(emit.values[2], emit.convert(firsts, whole, columns)), rise, first)
+
+    return columns, fetch
+
+
+@primitive
 def write(array: Any, index: Any, x: Lanes, vector: Lanes) -> Lanes:
     """array[*index, x] = vector, for the columns that a stage was given."""
 
@@ -232,34 +250,3 @@ def lookup(table: Any, positions: Lanes) -> Lanes:
         return result
 
     return positions, gather
-
-
-@primitive
-def dense(inputs: Any, parameters: Any, outputs: Any, rectify: Any) -> Lanes:
-    """A fully connected layer from one tuple of vectors to another, held in registers.
-
-    `parameters` has a row of biases, then a row of weights per input. `outputs` and `rectify` are constants.
-    """
-    if not _literals(outputs) or not isinstance(rectify, types.BooleanLiteral):
-        return None
-    count, lanes = outputs.literal_value, inputs.dtype.lanes
-    kind = types.UniTuple(inputs.dtype, count)
-
-    def layer(emit: Emitter) -> ir.Value:
-        builder, data = emit.builder, emit.array(1).data
-        if lanes > 1:
-            # Hides the address, or LLVM would hoist every weight out of the pixel loop as a whole vector.
-            data = builder.asm(ir.FunctionType(data.type, [data.type]), "", "=r,0", [data], side_effect=True)
-
-        def parameter(row: int, column: int) -> ir.Value:
-            return emit.splat(builder.load(builder.gep(data, [INT32(row * count + column)])), lanes)
-
-        sums = [parameter(0, column) for column in range(count)]
-        for row, value in enumerate(cgutils.unpack_tuple(builder, emit.values[0]), start=1):
-            sums = [emit.multiply_add(value, parameter(row, column), total) for column, total in enumerate(sums)]
-        if rectify.literal_value:
-            zero = inputs.dtype.llvm(None)
-            sums = [builder.select(builder.fcmp_ordered(">", total, zero), total, zero) for total in sums]
-        return emit.context.make_tuple(builder, kind, sums)
-
-    return kind, layer

@@ -4,8 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
+from .jit import CPU_FEATURES
 from .vector import INT32, Emitter, Lanes, Vector, primitive
 
 
@@ -48,33 +48,6 @@ def element(array: Any, offset: Any) -> Lanes:
 
 
 @primitive
-def broadcast_each(array: Any, offset: Any, like: Lanes, count: Any) -> Lanes:
-    """A tuple of a constant number of vectors, each filled with the next element from a flat offset on."""
-    if not isinstance(count, types.IntegerLiteral):
-        return None
-    kind = types.UniTuple(like, count.literal_value)
-
-    def fetch(emit: Emitter) -> ir.Value:
-        first = emit.builder.gep(emit.array(0).data, [emit.scalar(1)])
-        elements = (emit.builder.load(emit.builder.gep(first, [INT32(index)])) for index in range(kind.count))
-        return emit.context.make_tuple(emit.builder, kind, [emit.splat(value, like.lanes) for value in elements])
-
-    return kind, fetch
-
-
-@primitive
-def add_products(sums: Any, vector: Lanes, factors: Any) -> Lanes:
-    """sums[i] + vector * factors[i], over tuples of float vectors."""
-
-    def add(emit: Emitter) -> ir.Value:
-        pairs = zip(*(cgutils.unpack_tuple(emit.builder, emit.values[index]) for index in (0, 2)), strict=True)
-        totals = [emit.multiply_add(emit.values[1], factor, total) for total, factor in pairs]
-        return emit.context.make_tuple(emit.builder, sums, totals)
-
-    return sums, add
-
-
-@primitive
 def saturating_add(vector: Lanes, addend: Lanes) -> Lanes:
     return vector, lambda emit: emit.intrinsic("uadd.sat", vector.llvm, emit.values[0], emit.vector(1, vector))
 
@@ -103,7 +76,7 @@ def smallest_byte(vector: Lanes) -> Lanes:
 
     def reduce(emit: Emitter) -> ir.Value:
         builder, value = emit.builder, emit.values[0]
-        if "+sse4.1" not in emit.context.codegen().magic_tuple()[2]:
+        if "+sse4.1" not in CPU_FEATURES:
             return emit.splat(emit.intrinsic("vector.reduce.umin", value.type.element, value), vector.lanes)
         while (half := value.type.count // 2) >= 16:
             halves = (emit.shuffle(value, list(range(start, start + half))) for start in (0, half))

@@ -32,6 +32,7 @@ class Match:
     """A batch of N matched pairs, on one device."""
 
     image: torch.Tensor  # uint8 NxHxW: the grey left view
+    right: torch.Tensor  # and the right one
     disparity: torch.Tensor  # float32 NxHxW: sub-pixel x_left - x_right
     cues: torch.Tensor  # int16 NxCUE_COUNTxHxW
     min_disparity: int

@@ -54,4 +54,4 @@ class Sgm:
             self._cpu_kernels(left, right, first, count, cues, curve)
         disparity = torch.empty_like(left, dtype=torch.float32)
         _interpolate(disparity, cues, float(first), disparity)
-        return Match(left, disparity, cues, first, count, curve if with_curve else None, halved)
+        return Match(left, right, disparity, cues, first, count, curve if with_curve else None, halved)

@@ -1,11 +1,14 @@
 """What all the nodes share: starting, stopping and building messages."""
 
 import array
+import os
+import shutil
 import signal
 import sys
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,11 +49,20 @@ class ManagedNode(Node):
         """Ends the node's own threads."""
 
 
+def _prefer_large_segments() -> None:
+    """Unless the user has a Fast DDS profile, or /dev/shm is as small as Docker makes it."""
+    names, shared = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"), Path("/dev/shm")
+    chosen = any(name in os.environ for name in names) or any(Path().glob("DEFAULT_FAST*_PROFILES.xml"))
+    if not chosen and shared.is_dir() and shutil.disk_usage(shared).free > 512 << 20:
+        os.environ.update(dict.fromkeys(names, str(Path(__file__).with_name("large_images.xml"))))
+
+
 def run(create: Callable[[], ManagedNode]) -> int:
     """Spins until Ctrl-C, SIGTERM, the node's end or its failure, and returns the exit status."""
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
+    _prefer_large_segments()
     # rclpy's own handlers would end the context under threads that are still publishing.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = None

@@ -139,7 +139,7 @@ def _points(result: Result, make: Make, head: Any) -> Any:
 
 
 def _obstacles(result: Result, make: Make, head: Any) -> Any | None:
-    points = obstacle_points(result.frame.depth, result.frame.confidence, result.rig, result.options.obstacle_cell)
+    points = obstacle_points(result.frame.depth, result.rig, result.options.obstacle_cell)
     return _cloud(make, head, points[None], {"x": 0, "y": 1, "z": 2}, dense=True)
 
 
@@ -152,7 +152,7 @@ class Topic(NamedTuple):
 
 # In the order of publishing: what a robot steers by comes first.
 TOPICS = {
-    "obstacles": Topic(CLOUD, ("depth", "confidence"), True, _obstacles),
+    "obstacles": Topic(CLOUD, ("depth",), True, _obstacles),
     "depth/camera_info": Topic(INFO, (), True, lambda r, m, h: camera_info(m, h, r.rig)),
     "depth/image": Topic(IMAGE, ("depth",), True, _depth),
     "disparity": Topic(DISPARITY, ("disparity", "valid"), False, lambda r, m, h: _disparity(r, m, h, r.frame.valid)),

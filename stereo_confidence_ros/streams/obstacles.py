@@ -5,8 +5,7 @@ import numpy as np
 
 from ..camera import StereoCamera
 
-MIN_CONFIDENCE = 0.7
-SPECKLE_PIXELS = 60
+SPECKLE_PIXELS = 20
 SUBPIXEL = 8
 REJECTED = -1000
 
@@ -19,11 +18,10 @@ def _on_a_surface(disparity: np.ndarray) -> np.ndarray:
     return along_row & (np.fmin(np.abs(above - disparity), np.abs(below - disparity)) < 1)
 
 
-def obstacle_points(depth: np.ndarray, confidence: np.ndarray, camera: StereoCamera, cell: float) -> np.ndarray:
+def obstacle_points(depth: np.ndarray, camera: StereoCamera, cell: float) -> np.ndarray:
     """Nx3 measured points, at most one per cube of side `cell`, without speckles and flying edge pixels."""
     disparity = np.float32(camera.fx * camera.baseline) / depth
-    solid = _on_a_surface(disparity) & (confidence >= MIN_CONFIDENCE)
-    levels = np.where(solid, disparity * SUBPIXEL, REJECTED).astype(np.int16)
+    levels = np.where(_on_a_surface(disparity), disparity * SUBPIXEL, REJECTED).astype(np.int16)
     cv2.filterSpeckles(levels, REJECTED, SPECKLE_PIXELS, SUBPIXEL)
     # Surfaces are at least two pixels wide by now, so every second row and column still meets each one.
     rows, columns = np.nonzero(levels[::2, ::2] != REJECTED)

@@ -51,10 +51,10 @@ class Surfaces:
 def _objects(dice: Dice, size: tuple[int, int], nearest: Tensor) -> Surfaces:
     height, width = size
     kind = dice.uniform()
-    pole, fence, foliage = kind < 0.22, (kind > 0.22) & (kind < 0.26), kind > 0.92
-    half_width = torch.where(pole, dice.spread(0.7, 9), dice.spread(8, 150))
-    half_height = torch.where(pole, dice.uniform(30, 260), (half_width * dice.spread(0.4, 2.5)).clamp(max=160))
-    table = (kind > 0.26) & (kind < 0.33)  # a level top, seen at a grazing angle
+    pole, fence, foliage = kind < 0.3, (kind > 0.3) & (kind < 0.34), kind > 0.92
+    half_width = torch.where(pole, dice.spread(0.9, 8), dice.spread(8, 150))
+    half_height = torch.where(pole, dice.uniform(40, 260), (half_width * dice.spread(0.4, 2.5)).clamp(max=160))
+    table = (kind > 0.34) & (kind < 0.4)  # a level top, seen at a grazing angle
     half_height = torch.where(table, nearest * dice.uniform(0.1, 0.35), half_height)
     tilt = dice.spread(0.01, 0.25) * (nearest / 64).sqrt()
     wavelength = torch.maximum(half_width, half_height) * dice.spread(0.25, 1.2)
