@@ -77,6 +77,7 @@ class RigMonitor:
         self._thumbnails = [np.empty(0)] * 2
         self._repeats = [0, 0]
         self._probes: deque[tuple[float, float]] = deque(maxlen=PROBES)
+        self._verdict: tuple[list[Finding], float | None] = ([], None)
         self._frames, self._probe_count, self._last_share = 0, 0, 2.0
 
     def judge(self, frame: Frame, left: np.ndarray, right: np.ndarray, unmasked_share: float) -> Frame:
@@ -88,11 +89,11 @@ class RigMonitor:
         if not findings:
             # Old probes say nothing about a rig that has just changed, and must never blind a frame.
             fresh = share < TROUBLE_SHARE or not 0.75 * self._last_share < share < self._last_share / 0.75
-            self._measure(left, right, PROBES if fresh else int(self._frames % PROBE_EVERY == 0))
-            findings, misalignment = self._geometry()
-            if not fresh and any(finding.blind for finding in findings):
+            if not fresh and self._frames % PROBE_EVERY == 0:
+                self._measure(left, right, 1)
+            if fresh or any(finding.blind for finding in self._verdict[0]):
                 self._measure(left, right, PROBES)
-                findings, misalignment = self._geometry()
+            findings, misalignment = list(self._verdict[0]), self._verdict[1]
         if share < BLIND_SHARE and not any(finding.blind for finding in findings):
             message = "next to nothing can be matched: the views may be unrelated, unrectified, blank or too near"
             findings.append(Finding("unmatched", message, True))
@@ -113,6 +114,7 @@ class RigMonitor:
     def _measure(self, left: np.ndarray, right: np.ndarray, count: int) -> None:
         self._probes.extend(_probe(left, right, self._probe_count + number) for number in range(count))
         self._probe_count += count
+        self._verdict = self._geometry()
 
     def _geometry(self) -> tuple[list[Finding], float | None]:
         found = np.array([probe for probe in self._probes if probe[0] == probe[0]])

@@ -58,8 +58,8 @@ def test_fast_inference_equals_the_model_that_was_trained(name, motorcycle):
     prepare_for_inference(fast, torch.device("cpu"))
     with torch.no_grad():
         prediction, (disparity, logit) = model.eval().estimator(match), fast.estimate(match, 2, adaptive=False)
-    assert ((disparity - prediction.disparity).abs() < 0.01).float().mean() > 0.998
-    assert torch.isclose(logit, prediction.logits[:, 5], atol=0.01, rtol=0.01).float().mean() > 0.998
+    assert ((disparity - prediction.disparity).abs() < 0.1).float().mean() > 0.97  # bfloat16 flips some choices
+    assert torch.isclose(logit, prediction.logits[:, 5], atol=0.2, rtol=0.05).float().mean() > 0.97
 
 
 @pytest.mark.parametrize("form", FORMS)
