@@ -1,4 +1,4 @@
-"""Choosing a device, and running one frame's work on it from NumPy arrays to NumPy arrays."""
+"""Finding a GPU, and running one frame's work on a device from NumPy arrays to NumPy arrays."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -8,44 +8,35 @@ import torch
 from torch import Tensor
 
 from .errors import DeviceError
-from .matching import Needs, make_matcher
-from .settings import Settings
 
 Work = Callable[..., dict[str, Tensor]]
 MIN_CAPABILITY = (8, 0)
 GRAPHS_KEPT = 2
 
 
-def _check_gpu(device: torch.device, settings: Settings) -> None:
+def requested_gpu(name: str) -> torch.device | None:
+    """The GPU that a `device` setting asks to try."""
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return None
+    return torch.device(name if ":" in name else "cuda:0")
+
+
+def require_capable(device: torch.device) -> None:
     if (device.index or 0) >= torch.cuda.device_count():
         raise DeviceError(f"PyTorch sees {torch.cuda.device_count()} CUDA devices")
     if torch.cuda.get_device_capability(device) < MIN_CAPABILITY:
         raise DeviceError(f"{torch.cuda.get_device_name(device)} is older than compute capability 8.0")
-    left = torch.randint(256, (1, 71, 99), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    right, search = left.roll(-5, 2) // 2, (settings.min_disparity, settings.disparity_range)
-    matcher = make_matcher(settings.matcher, Needs())
-    with torch.cuda.device(device):
-        on_gpu = matcher(left.to(device), right.to(device), *search).cues.cpu()
-    if not torch.equal(on_gpu, matcher(left, right, *search).cues):
-        raise DeviceError("its matching differs from the CPU's")
 
 
-def choose_device(settings: Settings) -> tuple[torch.device, str]:
-    """The device, and why `auto` passed over a GPU, if it did."""
-    if settings.device == "cpu" or (settings.device == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu"), ""
-    device = torch.device(settings.device if ":" in settings.device else "cuda:0")
-    try:
-        _check_gpu(device, settings)
-    except Exception as error:  # a missing compiler, an old driver and a full GPU each raise their own kind
-        reason = f"{device} failed its start-up check: {_first_line(error)}"
-        if settings.device != "auto":
-            raise DeviceError(reason) from error
-        return torch.device("cpu"), reason
-    return device, ""
+def check_pair(disparity: int) -> list[np.ndarray]:
+    """A small noisy pair of an awkward size, with a blank corner, to compare devices on."""
+    random = np.random.default_rng(0)
+    scene = random.integers(0, 240, (36, 75), np.uint8).repeat(2, 0).repeat(2, 1)[:71, :149]
+    scene[:30, :60] = 100
+    return [view + random.integers(0, 6, view.shape, np.uint8) for view in (scene, np.roll(scene, -disparity, 1))]
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
 
 
@@ -73,7 +64,7 @@ class GraphRunner:
                 return self._replay(self._recording(work, arrays, options), arrays)
         except Exception as error:  # PyTorch and Numba report a lost device in unrelated classes
             problem = "is out of memory" if "out of memory" in str(error).lower() else "failed"
-            raise DeviceError(f"{self._device} {problem}: {_first_line(error)}") from error
+            raise DeviceError(f"{self._device} {problem}: {first_line(error)}") from error
 
     def _recording(self, work: Work, arrays: list[np.ndarray], options: tuple[Hashable, ...]) -> _Recording:
         key = (*(array.shape for array in arrays), *options)

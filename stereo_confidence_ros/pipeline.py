@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from .camera import StereoCamera
-from .confidence import cut_to_budget, load_model
+from .confidence import ConfidenceModel, cut_to_budget, load_model
 from .depth import triangulate
-from .devices import GraphRunner, choose_device, run_on_cpu
-from .errors import StereoError
+from .devices import GraphRunner, check_pair, first_line, requested_gpu, require_capable, run_on_cpu
+from .errors import DeviceError, StereoError
 from .frame import OUTPUTS, Frame
 from .health import RigMonitor
 from .images import eight_bit_pair, grey, read_mask
@@ -24,6 +24,8 @@ from .layers import prepare_for_inference
 from .matching import Match, make_matcher
 from .matching.scaling import enlarged, scaled_search, shrunk
 from .settings import FIXED_SETTINGS, Settings
+
+NO_MASK = np.empty((0, 0, 0), np.uint8)
 
 
 class StereoPipeline:
@@ -35,12 +37,51 @@ class StereoPipeline:
             torch.set_num_threads(min(settings.threads, os.cpu_count() or 1))
             cv2.setNumThreads(settings.threads)
         reuse_large_allocations()
-        self.model = load_model(settings.matcher, settings.confidence, settings.weights)
-        mask = read_mask(settings.mask)[None] if settings.mask else np.empty((0, 0, 0), np.uint8)
-        self.device, self.device_warning = choose_device(settings)
-        prepare_for_inference(self.model, self.device)
+        model = load_model(settings.matcher, settings.confidence, settings.weights)
+        mask = read_mask(settings.mask)[None] if settings.mask else NO_MASK
+        self.device_warning = ""  # why `auto` passed over a GPU
+        self._move_to(torch.device("cpu"), copy.deepcopy(model), settings)
+        if gpu := requested_gpu(settings.device):
+            self._try_gpu(gpu, model)
         self._mask, self._unmasked_share = torch.from_numpy(mask).to(self.device), mask.mean() if len(mask) else 1.0
         self._start(settings)
+
+    def _move_to(self, device: torch.device, model: ConfidenceModel, settings: Settings) -> None:
+        prepare_for_inference(model, device)
+        self.device, self.model = device, model
+        self._mask, self._unmasked_share = torch.from_numpy(NO_MASK).to(device), 1.0
+        self._start(settings)
+
+    def _try_gpu(self, gpu: torch.device, model: ConfidenceModel) -> None:
+        on_cpu = copy.copy(self)
+        try:
+            require_capable(gpu)
+            self._move_to(gpu, model, self.settings)
+            self.compare_with(on_cpu, check_pair(self.settings.min_disparity + 8))
+        except Exception as error:  # a missing compiler, an old driver and a full GPU each raise their own kind
+            reason = f"{gpu} failed its start-up check: {first_line(error)}"
+            if self.settings.device != "auto":
+                raise DeviceError(reason) from error
+            self.device, self.model, self.device_warning = on_cpu.device, on_cpu.model, reason
+
+    def compare_with(self, other: "StereoPipeline", views: list[np.ndarray]) -> float:
+        """The mean gap in confidence on a grey pair. Raises DeviceError unless both give the same result."""
+
+        def results(pipeline: StereoPipeline) -> dict[str, np.ndarray]:
+            def work(views: list[Tensor]) -> dict[str, Tensor]:
+                return pipeline.process(views, None, frozenset(OUTPUTS)) | {"cues": pipeline.match(views).cues}
+
+            with pipeline._turn, torch.inference_mode():
+                return pipeline._run(work, views)
+
+        own, others = results(self), results(other)
+        if not np.array_equal(own["cues"], others["cues"]):
+            raise DeviceError(f"matching on {self.device} differs from that on {other.device}")
+        gap = float(np.abs(own["confidence"] - others["confidence"]).mean())
+        agree = (np.abs(own["disparity"] - others["disparity"]) < 1) & (own["valid"] == others["valid"])
+        if not (gap < 0.01 and agree.mean() > 0.9):
+            raise DeviceError(f"the confidence or disparity on {self.device} differs from that on {other.device}")
+        return gap
 
     def _start(self, settings: Settings) -> None:
         self.settings = settings

@@ -1,4 +1,4 @@
-"""What ground truth from scanners cannot show, measured on generated scenes beside SGBM: scene_measures.py [WEIGHTS]."""
+"""What scanned ground truth cannot show, measured on generated scenes beside SGBM: scene_measures.py [WEIGHTS]."""
 
 import sys
 

@@ -75,5 +75,5 @@ def test_the_stages_compile(monkeypatch, capability):
         pipeline(*textured_pair(64, 96, 8), StereoCamera(96, 64, 100, 100, 48, 32, 0.1))
     assert len(calls) >= 12
     for stage, types in calls.items():
-        packed = (*types[:2], numba.types.StarArgTuple(types[2:]))
+        packed = (*types[:2], numba.types.BaseTuple.from_types(types[2:]))
         assert machine_code(stage.cuda_kernel, packed, capability).startswith(b"\x7fELF")

@@ -8,6 +8,7 @@ import torch
 
 from stereo_confidence_ros import Rejection, Settings, StereoCamera, StereoError, StereoPipeline
 from stereo_confidence_ros.depth import working_range
+from stereo_confidence_ros.devices import check_pair
 from stereo_confidence_ros.errors import DeviceError
 
 BASE = Settings(disparity_range=64, device="cpu")
@@ -145,6 +146,14 @@ def test_bad_input_is_one_clear_error(arguments, cause):
 def test_an_illegal_setting_is_named(changes):
     with pytest.raises(StereoError, match=next(iter(changes))):
         Settings(**changes)
+
+
+def test_the_device_check_passes_an_equal_pipeline_and_no_other():
+    pipeline, views = StereoPipeline(BASE), check_pair(8)
+    assert pipeline.compare_with(StereoPipeline(BASE), views) == 0
+    for changes, cause in (({"min_disparity": 1}, "matching"), ({"confidence": "mmn"}, "confidence")):
+        with pytest.raises(DeviceError, match=cause):
+            pipeline.compare_with(StereoPipeline(replace(BASE, **changes)), views)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a GPU that cannot work")

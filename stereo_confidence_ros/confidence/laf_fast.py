@@ -45,7 +45,7 @@ class FastLaf(Estimator):
         logit, features = self.network(described.inputs)
         parts = self.correction(described.summary, logit, features)
         planes = [parts["cell_disparity"], described.summary[:, cells.BRIGHTNESS, None], parts["cell_context"]]
-        return torch.cat(planes, 1), {**parts, "cell_logit": logit, "cell_summary": described.summary}
+        return torch.cat(planes, 1).contiguous(), {**parts, "cell_logit": logit, "cell_summary": described.summary}
 
     def forward(self, match: Match) -> Prediction:
         planes, cell_parts = self._judge_cells(match)

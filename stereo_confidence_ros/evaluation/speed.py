@@ -16,7 +16,6 @@ from ..camera import StereoCamera
 from ..confidence import cut_to_budget
 from ..datasets.scenes import Dice, photograph, render_scenes
 from ..depth import triangulate
-from ..errors import DeviceError
 from ..images import check_size, grey
 from ..matching import Needs, make_matcher
 from ..pipeline import StereoPipeline
@@ -77,17 +76,6 @@ def _stages(pipeline: StereoPipeline, views: list[Tensor], camera: StereoCamera)
     }
 
 
-def _compare_with_cpu(pipeline: StereoPipeline, views: list[np.ndarray]) -> dict[str, float]:
-    reference = StereoPipeline(replace(pipeline.settings, device="cpu"))
-    on_gpu, on_cpu = (
-        each.match([torch.from_numpy(view).to(each.device) for view in views]) for each in (pipeline, reference)
-    )
-    if not (torch.equal(on_gpu.cues.cpu(), on_cpu.cues) and torch.equal(on_gpu.disparity.cpu(), on_cpu.disparity)):
-        raise DeviceError(f"matching on {pipeline.device} differs from the CPU's")
-    gap = np.abs(pipeline(views[0], views[1]).confidence - reference(views[0], views[1]).confidence)
-    return {"confidence_gap_to_cpu": float(gap.mean())}
-
-
 def _memory_floor_ms(pipeline: StereoPipeline, pixels: int, timed: Callable[..., dict[str, float]]) -> float:
     """The time to write and read the matcher's stored path costs once, at the measured speed of a copy."""
     source = torch.ones(1 << 28, dtype=torch.uint8, device=pipeline.device)
@@ -113,9 +101,10 @@ def benchmark(settings: Settings, width: int, height: int, runs: int, with_peer:
     report["memory_mb"] = (
         torch.cuda.memory_reserved() / 1e6 if on_gpu else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     )
+    if on_gpu:
+        report["confidence_gap_to_cpu"] = pipeline.compare_with(StereoPipeline(replace(settings, device="cpu")), views)
     timed = _timed_on_gpu if on_gpu else _timed
     with torch.inference_mode():
-        report |= _compare_with_cpu(pipeline, views) if on_gpu else {}
         stages = _stages(pipeline, [torch.from_numpy(view).to(pipeline.device) for view in views], camera)
         times = {name: timed(stage, runs) for name, stage in stages.items()}
         report["memory_floor_ms"] = _memory_floor_ms(pipeline, width * height, timed)

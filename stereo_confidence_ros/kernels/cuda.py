@@ -21,7 +21,7 @@ def cuda_kernel(function: Callable[..., None], name: str) -> Any:
 def stage_kernel(function: Callable[..., None], name: str) -> Any:
     """Runs a stage's function with one thread per pixel."""
 
-    def kernel(width: int, workers: int, *arguments: Any) -> None:
+    def kernel(width: int, workers: int, arguments: Any) -> None:
         x, y = cuda.blockIdx.x * STAGE_BLOCK + cuda.threadIdx.x, cuda.blockIdx.y
         if x < width:
             function(y & (workers - 1), cuda.blockIdx.z, y, run_of_columns(x, 1), *arguments)
@@ -29,13 +29,13 @@ def stage_kernel(function: Callable[..., None], name: str) -> Any:
     return cuda_kernel(kernel, name)
 
 
+def _for_numba(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return cuda.from_cuda_array_interface(value.detach().__cuda_array_interface__, sync=False)
+    return tuple(map(_for_numba, value)) if isinstance(value, tuple) else value
+
+
 def launch(kernel: Any, grid: tuple[int, ...], block: int, *arguments: Any, shared_bytes: int = 0) -> None:
     """Queues the kernel behind PyTorch's work, so a CUDA graph records it too."""
     stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
-    views = (
-        cuda.from_cuda_array_interface(value.detach().__cuda_array_interface__, sync=False)
-        if isinstance(value, torch.Tensor)
-        else value
-        for value in arguments
-    )
-    kernel[grid, block, stream, shared_bytes](*views)
+    kernel[grid, block, stream, shared_bytes](*map(_for_numba, arguments))

@@ -18,7 +18,7 @@ REGISTER_LANES = 16
 
 
 def parameter_table(weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-    """A row of biases, then a row per tap of each input, or of each pair of inputs. `weight` is outputs x inputs x ..."""
+    """A row of biases, then a row per tap of each input or pair of inputs. `weight` is outputs x inputs x taps."""
     weight = weight.detach().reshape(*weight.shape[:2], -1)
     if PAIRED and not weight.is_cuda:
         even = torch.nn.functional.pad(weight, (0, 0, 0, weight.shape[1] % 2)).unflatten(1, (-1, 2))

@@ -38,7 +38,7 @@ class Stage:
                 STAGE_BLOCK,
                 width,
                 CUDA_WORKERS,
-                *arguments,
+                arguments,
             )
         else:
             arrays = tuple(value.numpy() if isinstance(value, torch.Tensor) else value for value in arguments)
