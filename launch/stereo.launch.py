@@ -42,7 +42,7 @@ def parameters_of(node, section, path=""):
 def nodes(context):
     given = {name: context.launch_configurations[name] for name in ARGUMENTS}
     given["rectify"] = given["rectify"] or given["launch_image_proc"]
-    texts = {field.name for field in SETTINGS if type_of(field) in (str, Path)}
+    readers = {field.name: {str: str, Path: str, float: float}.get(type_of(field)) for field in SETTINGS}
     sections = read_yaml(Path(given["params_file"])) if given["params_file"] else {}
     namespace = PurePosixPath("/", context.launch_configurations.get("ros_namespace", ""), given["namespace"])
     parameters = {}
@@ -50,7 +50,7 @@ def nodes(context):
         parameters |= parameters_of(str(namespace / name), sections)
     for name in ("use_sim_time", *(field.name for field in SETTINGS)):
         if given[name]:
-            parameters[name] = given[name] if name in texts else yaml.safe_load(given[name])
+            parameters[name] = (readers.get(name) or yaml.safe_load)(given[name])
     # launch_ros would read a text such as "" or "2024" as YAML once more.
     parameters = {
         name: ParameterValue(value, value_type=str) if isinstance(value, str) else value

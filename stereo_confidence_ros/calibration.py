@@ -26,9 +26,10 @@ def read_text(path: Path) -> str:
 
 
 class _Loader(yaml.SafeLoader):
-    """Also takes the matrices that OpenCV tags."""
+    """Also takes the matrices that OpenCV tags, and numbers such as 1e-3, which ROS does."""
 
 
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
 _Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", lambda loader, node: loader.construct_mapping(node, True))  # type: ignore[arg-type]
 
 

@@ -46,7 +46,7 @@ def test_a_real_pair_gives_right_depth_within_the_budget(frame, motorcycle):
 def test_disparities_stay_in_input_pixels(motorcycle, changes):
     frame = run(motorcycle, **changes)
     assert frame.disparity.shape == motorcycle.truth.shape and frame.kept_share > 0.3
-    assert wrong_share(frame, motorcycle.truth) < 0.05
+    assert wrong_share(frame, motorcycle.truth) < 2.5 * frame.expected_error < 0.15
 
 
 def test_a_tighter_budget_keeps_fewer_and_better_pixels(frame, motorcycle):

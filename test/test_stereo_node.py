@@ -100,11 +100,14 @@ def test_a_missing_input_is_named(rig):
     assert status.level == ERROR
 
 
-def test_a_damaged_pair_is_dropped_and_the_next_works(rig):
-    def truncate(sent):
-        del sent["left/image_rect"].data[100:]
-
-    status = rig.diagnosis("cut short", lambda: rig.send(WALL, edit=truncate))
+@pytest.mark.parametrize(
+    ("field", "value", "cause"),
+    [("height", 999, "cut short"), ("encoding", "32FC3", "32FC3"), ("width", 99, "same size")],
+)
+def test_a_damaged_pair_is_dropped_and_the_next_works(rig, field, value, cause):
+    status = rig.diagnosis(
+        cause, lambda: rig.send(WALL, edit=lambda sent: setattr(sent["left/image_rect"], field, value))
+    )
     assert int(values_of(status)["dropped_damaged"]) > 0
     assert depth_of(rig) == pytest.approx(1.5, rel=0.02)
 
@@ -207,6 +210,18 @@ def test_remapped_compressed_topics_an_old_parameter_file_and_sigterm(tmp_path):
         rig.process.send_signal(signal.SIGTERM)
         assert rig.process.wait(30) == 0
         assert "Traceback" not in rig.log()
+
+
+def test_raw_images_are_rectified_on_request():
+    def lower_right_lens(sent):
+        sent["right/camera_info"].k[5] += 6
+
+    raw = replace(WALL, right=np.roll(WALL.right, 6, 0))
+    with running({"rectify": True}) as rig:
+        rig.open_camera(names={f"{side}/image_rect": f"{side}/image_raw" for side in ("left", "right")})
+        rig.listen("depth/image")
+        assert depth_of(rig, raw, edit=lower_right_lens) == pytest.approx(1.5, rel=0.02)
+        rig.diagnosis("px apart vertically", lambda: rig.send(with_noise(raw)))
 
 
 def test_a_looping_bag_on_sim_time_with_qos_overrides(tmp_path):

@@ -14,7 +14,7 @@ from stereo_confidence_ros.training.recipe import SHIPPED, read_recipe
 RECIPE = """
 matcher: sgm
 models: {laf_fast: {}, mmn: {}}
-schedule: {steps: 2, checkpoint_seconds: 0}
+schedule: {steps: 2, learning_rate: 1e-3, checkpoint_seconds: 0}
 supply: {batch: 2, height: 64, width: 96, reuse: 1000}
 """
 

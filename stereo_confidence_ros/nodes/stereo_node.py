@@ -51,7 +51,8 @@ class StereoNode(ManagedNode):
         self._ready, self._damaged, self._stale_reported = False, 0, 0
         self._described: tuple[StereoCamera | None, Settings | None, str] = (None, None, "")
         fail = partial(setattr, self, "failure")
-        self._compute, self._prepare = Worker("compute", self._process, fail), Worker("prepare", self._switch_to, fail)
+        self._compute = Worker("compute", self._process, fail, held=True)
+        self._prepare = Worker("prepare", self._switch_to, fail)
         self._costmap, self._others = Worker("costmap", self._publish, fail), Worker("publish", self._publish, fail)
         self._prepare.put(self._settings)
         self._inputs = StereoInputs(self, options, self._on_pair)
@@ -93,7 +94,8 @@ class StereoNode(ManagedNode):
         self._processor.pipeline = pipeline
         if not self._ready:
             self.get_logger().info(f"ready: {settings.matcher} with {settings.confidence} on {pipeline.device}")
-        self._ready = True
+            self._ready = True
+            self._compute.release()
 
     def _subscribed(self) -> list[str]:
         return [name for name, publisher in self._outputs.items() if publisher.get_subscription_count()]
@@ -146,7 +148,7 @@ class StereoNode(ManagedNode):
         if pipeline.device_warning:
             problems.append(Problem(Level.WARN, f"running on the CPU: {pipeline.device_warning}"))
         if not self._ready:
-            problems.append(Problem(Level.WARN, "starting: the first start compiles kernels for about a minute"))
+            problems.append(Problem(Level.WARN, "starting: the first start compiles kernels for about half a minute"))
         if inputs.gate.dropped > self._stale_reported:
             problems.append(Problem(Level.WARN, "stale pairs are dropped: they arrive later than max_age"))
         self._stale_reported = inputs.gate.dropped

@@ -6,13 +6,19 @@ from typing import Any
 
 
 class Worker:
-    """A thread that handles the newest item put to it. Older ones that still wait are dropped and counted."""
+    """A thread that handles the newest item put to it. Older ones that still wait are dropped and counted.
 
-    def __init__(self, name: str, handle: Callable[[Any], None], on_failure: Callable[[Exception], None]) -> None:
+    A `held` worker takes nothing until it is released.
+    """
+
+    def __init__(
+        self, name: str, handle: Callable[[Any], None], on_failure: Callable[[Exception], None], held: bool = False
+    ) -> None:
         self._handle, self._on_failure = handle, on_failure
         self._changed = threading.Condition()
         self._item: Any = None
         self._open = True
+        self._held = held
         self.dropped = 0
         self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
         self._thread.start()
@@ -21,6 +27,11 @@ class Worker:
         with self._changed:
             self.dropped += self._item is not None
             self._item = item
+            self._changed.notify()
+
+    def release(self) -> None:
+        with self._changed:
+            self._held = False
             self._changed.notify()
 
     def close(self, patience: float) -> bool:
@@ -34,7 +45,7 @@ class Worker:
     def _serve(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._item is not None or not self._open)
+                self._changed.wait_for(lambda: (self._item is not None and not self._held) or not self._open)
                 if not self._open:
                     return
                 item, self._item = self._item, None
