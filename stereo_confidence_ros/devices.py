@@ -1,4 +1,4 @@
-"""Finding a GPU, and running one frame's work on a device from NumPy arrays to NumPy arrays."""
+"""Running one frame's work on a device from NumPy arrays to NumPy arrays."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -7,37 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .errors import DeviceError
+from .errors import DeviceError, first_line
 
 Work = Callable[..., dict[str, Tensor]]
-MIN_CAPABILITY = (8, 0)
 GRAPHS_KEPT = 2
-
-
-def requested_gpu(name: str) -> torch.device | None:
-    """The GPU that a `device` setting asks to try."""
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
-        return None
-    return torch.device(name if ":" in name else "cuda:0")
-
-
-def require_capable(device: torch.device) -> None:
-    if (device.index or 0) >= torch.cuda.device_count():
-        raise DeviceError(f"PyTorch sees {torch.cuda.device_count()} CUDA devices")
-    if torch.cuda.get_device_capability(device) < MIN_CAPABILITY:
-        raise DeviceError(f"{torch.cuda.get_device_name(device)} is older than compute capability 8.0")
-
-
-def check_pair(disparity: int) -> list[np.ndarray]:
-    """A small noisy pair of an awkward size, with a blank corner, to compare devices on."""
-    random = np.random.default_rng(0)
-    scene = random.integers(0, 240, (36, 75), np.uint8).repeat(2, 0).repeat(2, 1)[:71, :149]
-    scene[:30, :60] = 100
-    return [view + random.integers(0, 6, view.shape, np.uint8) for view in (scene, np.roll(scene, -disparity, 1))]
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
 
 
 def run_on_cpu(work: Work, arrays: list[np.ndarray], *options: Hashable) -> dict[str, np.ndarray]:

@@ -7,3 +7,7 @@ class StereoError(ValueError):
 
 class DeviceError(RuntimeError):
     """The GPU is missing, out of memory or lost. The pipeline cannot go on."""
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -75,7 +75,8 @@ class RigMonitor:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._thumbnails = [np.empty(0)] * 2
-        self._repeats = [0, 0]
+        self._repeats = 0  # of the whole pair
+        self._missed = [0, 0]  # changes of the other view since this one last changed
         self._probes: deque[tuple[float, float]] = deque(maxlen=PROBES)
         self._verdict: tuple[list[Finding], float | None] = ([], None)
         self._frames, self._probe_count, self._last_share = 0, 0, 2.0
@@ -98,17 +99,18 @@ class RigMonitor:
             message = "next to nothing can be matched: the views may be unrelated, unrectified, blank or too near"
             findings.append(Finding("unmatched", message, True))
         self._frames, self._last_share = self._frames + 1, share
-        frame = replace(frame, health=tuple(findings), misalignment=misalignment, repeats=min(self._repeats))
+        frame = replace(frame, health=tuple(findings), misalignment=misalignment, repeats=self._repeats)
         return blinded(frame) if frame.blind else frame
 
     def _frozen_view(self, thumbnails: list[np.ndarray]) -> list[Finding]:
         same = [np.array_equal(now, before) for now, before in zip(thumbnails, self._thumbnails, strict=True)]
         self._thumbnails = thumbnails
-        self._repeats = [(count + 1) * repeated for count, repeated in zip(self._repeats, same, strict=True)]
+        self._repeats = self._repeats + 1 if all(same) else 0
+        self._missed = [count + (not all(same)) if own else 0 for count, own in zip(self._missed, same, strict=True)]
         return [
             Finding("frozen", f"the {side} camera is frozen: it repeats one image while the other changes", True)
-            for side, own, other, thumbnail in zip(SIDES, self._repeats, self._repeats[::-1], thumbnails, strict=True)
-            if own >= other + FROZEN_REPEATS and thumbnail.std() > 0
+            for side, missed, thumbnail in zip(SIDES, self._missed, thumbnails, strict=True)
+            if missed >= FROZEN_REPEATS and thumbnail.std() > 0
         ]
 
     def _measure(self, left: np.ndarray, right: np.ndarray, count: int) -> None:

@@ -14,9 +14,10 @@ from torch import Tensor
 from .camera import StereoCamera
 from .confidence import ConfidenceModel, cut_to_budget, load_model
 from .depth import triangulate
-from .devices import GraphRunner, check_pair, first_line, requested_gpu, require_capable, run_on_cpu
-from .errors import DeviceError, StereoError
+from .devices import GraphRunner, run_on_cpu
+from .errors import StereoError
 from .frame import OUTPUTS, Frame
+from .gpu_check import check_pair, choose_device
 from .health import RigMonitor
 from .images import eight_bit_pair, grey, read_mask
 from .kernels.jit import reuse_large_allocations
@@ -39,49 +40,19 @@ class StereoPipeline:
         reuse_large_allocations()
         model = load_model(settings.matcher, settings.confidence, settings.weights)
         mask = read_mask(settings.mask)[None] if settings.mask else NO_MASK
-        self.device_warning = ""  # why `auto` passed over a GPU
-        self._move_to(torch.device("cpu"), copy.deepcopy(model), settings)
-        if gpu := requested_gpu(settings.device):
-            self._try_gpu(gpu, model)
-        self._mask, self._unmasked_share = torch.from_numpy(mask).to(self.device), mask.mean() if len(mask) else 1.0
-        self._start(settings)
 
-    def _move_to(self, device: torch.device, model: ConfidenceModel, settings: Settings) -> None:
+        def try_out(device: torch.device) -> dict[str, np.ndarray]:
+            self._move_to(device, copy.deepcopy(model), NO_MASK, settings)
+            return self.comparable_results(check_pair(settings.min_disparity + 8))
+
+        device, self.device_warning = choose_device(settings.device, try_out)
+        self._move_to(device, model, mask, settings)
+
+    def _move_to(self, device: torch.device, model: ConfidenceModel, mask: np.ndarray, settings: Settings) -> None:
         prepare_for_inference(model, device)
         self.device, self.model = device, model
-        self._mask, self._unmasked_share = torch.from_numpy(NO_MASK).to(device), 1.0
+        self._mask, self._unmasked_share = torch.from_numpy(mask).to(device), mask.mean() if len(mask) else 1.0
         self._start(settings)
-
-    def _try_gpu(self, gpu: torch.device, model: ConfidenceModel) -> None:
-        on_cpu = copy.copy(self)
-        try:
-            require_capable(gpu)
-            self._move_to(gpu, model, self.settings)
-            self.compare_with(on_cpu, check_pair(self.settings.min_disparity + 8))
-        except Exception as error:  # a missing compiler, an old driver and a full GPU each raise their own kind
-            reason = f"{gpu} failed its start-up check: {first_line(error)}"
-            if self.settings.device != "auto":
-                raise DeviceError(reason) from error
-            self.device, self.model, self.device_warning = on_cpu.device, on_cpu.model, reason
-
-    def compare_with(self, other: "StereoPipeline", views: list[np.ndarray]) -> float:
-        """The mean gap in confidence on a grey pair. Raises DeviceError unless both give the same result."""
-
-        def results(pipeline: StereoPipeline) -> dict[str, np.ndarray]:
-            def work(views: list[Tensor]) -> dict[str, Tensor]:
-                return pipeline.process(views, None, frozenset(OUTPUTS)) | {"cues": pipeline.match(views).cues}
-
-            with pipeline._turn, torch.inference_mode():
-                return pipeline._run(work, views)
-
-        own, others = results(self), results(other)
-        if not np.array_equal(own["cues"], others["cues"]):
-            raise DeviceError(f"matching on {self.device} differs from that on {other.device}")
-        gap = float(np.abs(own["confidence"] - others["confidence"]).mean())
-        agree = (np.abs(own["disparity"] - others["disparity"]) < 1) & (own["valid"] == others["valid"])
-        if not (gap < 0.01 and agree.mean() > 0.9):
-            raise DeviceError(f"the confidence or disparity on {self.device} differs from that on {other.device}")
-        return gap
 
     def _start(self, settings: Settings) -> None:
         self.settings = settings
@@ -117,12 +88,12 @@ class StereoPipeline:
         if self.model.estimator.needs.colour and left.ndim == 3:
             views.append(left)
         with self._turn, torch.inference_mode():
-            arrays = self._run(self.process, views, camera, frozenset(outputs))
+            arrays = self._run(self._process, views, camera, frozenset(outputs))
             threshold, kept, wrong = arrays.pop("figures").tolist()
             frame = Frame(threshold, kept / views[0].size, wrong / max(kept, 1), **arrays)  # type: ignore[arg-type]
             return self._monitor.judge(frame, views[0], views[1], self._unmasked_share)
 
-    def process(self, views: list[Tensor], camera: StereoCamera | None, outputs: frozenset[str]) -> dict[str, Tensor]:
+    def _process(self, views: list[Tensor], camera: StereoCamera | None, outputs: frozenset[str]) -> dict[str, Tensor]:
         """The part that runs on the device, without ever waiting for it."""
         settings, scale, size = self.settings, self.settings.downscale, views[0].shape
         match = self.match(views)
@@ -131,7 +102,7 @@ class StereoPipeline:
             disparity, logit = enlarged(disparity * scale, scale, size), enlarged(logit, scale, size)
         cut = cut_to_budget(logit, self._mask, settings.min_confidence, settings.error_budget)
         results = triangulate(disparity, cut.confidence, cut.figures, self._mask, camera, settings)
-        results |= {"disparity": disparity, "confidence": cut.confidence}
+        results |= {"disparity": disparity, "confidence": cut.confidence, "cues": match.cues}
         return {name: result[0] for name, result in results.items() if name in outputs} | {"figures": cut.figures}
 
     def match(self, views: list[Tensor]) -> Match:
@@ -140,6 +111,11 @@ class StereoPipeline:
         search = scaled_search(self.settings.min_disparity, self.settings.disparity_range, scale)
         match = self._matcher(shrunk(views[0][None], scale), shrunk(views[1][None], scale), *search)
         return replace(match, colour=views[2][None, ::scale, ::scale]) if len(views) > 2 else match
+
+    def comparable_results(self, views: list[np.ndarray]) -> dict[str, np.ndarray]:
+        """What `gpu_check.confidence_gap` compares, for a grey pair."""
+        with self._turn, torch.inference_mode():
+            return self._run(self._process, views, None, frozenset({*OUTPUTS, "cues"}))
 
     def _check(self, width: int, height: int, camera: StereoCamera | None, outputs: Collection[str]) -> None:
         if isinstance(outputs, str) or not set(outputs) <= set(OUTPUTS):

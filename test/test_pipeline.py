@@ -8,8 +8,8 @@ import torch
 
 from stereo_confidence_ros import Rejection, Settings, StereoCamera, StereoError, StereoPipeline
 from stereo_confidence_ros.depth import working_range
-from stereo_confidence_ros.devices import check_pair
 from stereo_confidence_ros.errors import DeviceError
+from stereo_confidence_ros.gpu_check import check_pair, confidence_gap
 
 BASE = Settings(disparity_range=64, device="cpu")
 VIEW = np.zeros((32, 48), np.uint8)
@@ -149,11 +149,13 @@ def test_an_illegal_setting_is_named(changes):
 
 
 def test_the_device_check_passes_an_equal_pipeline_and_no_other():
-    pipeline, views = StereoPipeline(BASE), check_pair(8)
-    assert pipeline.compare_with(StereoPipeline(BASE), views) == 0
+    def results(**changes):
+        return StereoPipeline(replace(BASE, **changes)).comparable_results(check_pair(8))
+
+    assert confidence_gap(results(), results()) == 0
     for changes, cause in (({"min_disparity": 1}, "matching"), ({"confidence": "mmn"}, "confidence")):
         with pytest.raises(DeviceError, match=cause):
-            pipeline.compare_with(StereoPipeline(replace(BASE, **changes)), views)
+            confidence_gap(results(), results(**changes))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a GPU that cannot work")

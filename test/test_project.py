@@ -15,7 +15,7 @@ PACKAGE = ROOT / "stereo_confidence_ros"
 SETTINGS = fields(Settings) + fields(NodeSettings)
 ORDER = """
 errors settings camera frame outputs images calibration pictures kernels weights layers matching confidence
-depth health devices pipeline datasets streams evaluation training nodes cli __main__ __init__
+depth health devices gpu_check pipeline datasets streams evaluation training nodes cli __main__ __init__
 """.split()  # noqa: SIM905
 
 

@@ -86,3 +86,13 @@ def test_two_processes_train_together(command, tmp_path):
     printed = subprocess.check_output([sys.executable, *torchrun, *command], text=True)
     assert printed.count("wrote") == 2  # one file per model, from one process
     assert load_model("sgm", "mmn", tmp_path / "out").estimator.middle.abs().min() > 0
+
+
+def test_another_threshold_trains_on_a_network_that_stays_as_it_was(command, tmp_path):
+    (tmp_path / "recipe.yaml").write_text(RECIPE.replace("laf_fast: {}, mmn: {}", "laf_fast-fixed: {threshold: fixed}"))
+    subprocess.run([sys.executable, *command, "--start-from", weights.SHIPPED], check=True)
+    before, after = (
+        load_model("sgm", "laf_fast", place) for place in (None, tmp_path / "out/sgm.laf_fast-fixed.safetensors")
+    )
+    torch.testing.assert_close(after.estimator.state_dict(), before.estimator.state_dict())
+    assert after.thresnet.form == "fixed" and after.thresnet.bias.any()

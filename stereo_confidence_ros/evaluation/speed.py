@@ -16,6 +16,7 @@ from ..camera import StereoCamera
 from ..confidence import cut_to_budget
 from ..datasets.scenes import Dice, photograph, render_scenes
 from ..depth import triangulate
+from ..gpu_check import confidence_gap
 from ..images import check_size, grey
 from ..matching import Needs, make_matcher
 from ..pipeline import StereoPipeline
@@ -102,7 +103,8 @@ def benchmark(settings: Settings, width: int, height: int, runs: int, with_peer:
         torch.cuda.memory_reserved() / 1e6 if on_gpu else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     )
     if on_gpu:
-        report["confidence_gap_to_cpu"] = pipeline.compare_with(StereoPipeline(replace(settings, device="cpu")), views)
+        both = (pipeline, StereoPipeline(replace(settings, device="cpu")))
+        report["confidence_gap_to_cpu"] = confidence_gap(*(each.comparable_results(views) for each in both))
     timed = _timed_on_gpu if on_gpu else _timed
     with torch.inference_mode():
         stages = _stages(pipeline, [torch.from_numpy(view).to(pipeline.device) for view in views], camera)

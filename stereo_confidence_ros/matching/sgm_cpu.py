@@ -204,7 +204,7 @@ class CpuKernels:
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
-        self._memory = np.empty(0, np.uint8)
+        self._memory: np.ndarray = np.empty(0, np.uint8)
 
     def __call__(
         self, left: torch.Tensor, right: torch.Tensor, first: int, count: int, cues: torch.Tensor, curve: torch.Tensor

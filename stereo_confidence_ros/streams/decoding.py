@@ -52,7 +52,7 @@ def pixels_of(message: Any, kind: str, channels: int = 1, rows: int | None = Non
             f"the image is cut short: {len(message.data)} bytes in rows of {message.step} "
             f"do not hold {message.width}x{message.height} of {message.encoding}"
         )
-    view = np.ndarray(
+    view: np.ndarray = np.ndarray(
         (rows, message.width, channels), dtype, message.data, strides=(message.step, pixel, dtype.itemsize)
     )
     return np.require(view[..., 0] if channels == 1 else view, dtype.newbyteorder("="), "A")
