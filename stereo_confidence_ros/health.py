@@ -11,6 +11,7 @@ from .settings import Settings
 
 BLIND_SHARE = 0.01  # of the unmasked pixels, kept
 TROUBLE_SHARE = 0.2
+SUDDEN_CHANGE = 0.15
 FROZEN_REPEATS = 2
 # A probe follows one corner of the left view anywhere along its row, and this far up and down.
 PROBE_REACH = 16
@@ -89,7 +90,7 @@ class RigMonitor:
         misalignment = None
         if not findings:
             # Old probes say nothing about a rig that has just changed, and must never blind a frame.
-            fresh = share < TROUBLE_SHARE or not 0.75 * self._last_share < share < self._last_share / 0.75
+            fresh = share < max(BLIND_SHARE, self._last_share / 3) or abs(share - self._last_share) > SUDDEN_CHANGE
             if not fresh and self._frames % PROBE_EVERY == 0:
                 self._measure(left, right, 1)
             if fresh or any(finding.blind for finding in self._verdict[0]):
