@@ -32,8 +32,8 @@ PATIENCE = 180  # a first start compiles; no test depends on speed
 
 def wall(width=256, height=128, disparity=20):
     """A textured wall, at 1.5 m for the default disparity."""
-    texture = np.random.default_rng(1).integers(20, 230, (height // 2, (width + disparity) // 2 + 1, 3), np.uint8)
-    texture = texture.repeat(2, 0).repeat(2, 1)
+    texture = np.random.default_rng(1).integers(20, 230, (height // 2 + 1, (width + disparity) // 2 + 1, 3), np.uint8)
+    texture = texture.repeat(2, 0).repeat(2, 1)[:height]
     camera = StereoCamera(width, height, 300, 300, width / 2, height / 2, 0.1)
     return Sample("wall", texture[:, :width].copy(), texture[:, disparity : disparity + width].copy(), camera=camera)
 
