@@ -38,10 +38,9 @@ def _probe(left: np.ndarray, right: np.ndarray, number: int) -> tuple[float, flo
     room_y, room_x = height - 2 * margin - PROBE_WINDOW, width - 2 * radius - PROBE_WINDOW
     if min(room_y, room_x) < 0:
         return np.nan, np.nan
-    top, start = (
-        margin + int(number * 0.7549 % 1 * room_y),
-        radius + int(number * 0.5698 % 1 * room_x),
-    )  # an even scatter
+    # These two steps scatter successive probes evenly over the image.
+    top = margin + int(number * 0.7549 % 1 * room_y)
+    start = radius + int(number * 0.5698 % 1 * room_x)
     corners = cv2.cornerMinEigenVal(left[top : top + PROBE_WINDOW, start : start + PROBE_WINDOW], 7)
     x, y = np.add(cv2.minMaxLoc(corners)[3], (start, top))
     patch = left[y - radius : y + radius + 1, x - radius : x + radius + 1]
@@ -120,7 +119,7 @@ class RigMonitor:
         self._verdict = self._geometry()
 
     def _geometry(self) -> tuple[list[Finding], float | None]:
-        found = np.array([probe for probe in self._probes if probe[0] == probe[0]])
+        found = np.array([probe for probe in self._probes if not np.isnan(probe[0])])
         if len(found) < MIN_PROBES:
             return [], None
         settings, findings = self._settings, []

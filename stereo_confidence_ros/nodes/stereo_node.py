@@ -13,7 +13,6 @@ from typing import Any
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
 
-from ..camera import StereoCamera
 from ..depth import working_range
 from ..errors import StereoError
 from ..pipeline import StereoPipeline
@@ -49,7 +48,8 @@ class StereoNode(ManagedNode):
             for name, topic in TOPICS.items()
         }
         self._ready, self._damaged, self._stale_reported = False, 0, 0
-        self._described: tuple[StereoCamera | None, Settings | None, str] = (None, None, "")
+        self._span: tuple[float, float] | None = None
+        self._frame_id = ""
         fail = partial(setattr, self, "failure")
         self._compute = Worker("compute", self._process, fail, held=True)
         self._prepare = Worker("prepare", self._switch_to, fail)
@@ -128,17 +128,15 @@ class StereoNode(ManagedNode):
         self._diagnostics.note_latency(time.monotonic() - arrived)
 
     def _describe_rig(self, result: Result) -> None:
-        camera, settings, frame_id = self._described
-        if result.camera and (result.camera, result.settings) != (camera, settings):
-            span = working_range(result.camera, result.settings)
-            if not (camera and settings) or span != working_range(camera, settings):
-                self.get_logger().info("working range: {:.2f} m to {:.1f} m".format(*span))
-        if result.frame_id != frame_id and "optical" not in result.frame_id:
+        span = working_range(result.camera, result.settings) if result.camera else None
+        if span and span != self._span:
+            self.get_logger().info("working range: {:.2f} m to {:.1f} m".format(*span))
+        if result.frame_id != self._frame_id and "optical" not in result.frame_id:
             self.get_logger().info(
                 f"the images' frame {result.frame_id!r} does not look like an optical frame; "
                 "clouds lie on their side unless it has x right, y down and z forward"
             )
-        self._described = (result.camera, result.settings, result.frame_id)
+        self._span, self._frame_id = span, result.frame_id
 
     def _report(self) -> None:
         pipeline, inputs, idle = self._processor.pipeline, self._inputs, not self._subscribed()
