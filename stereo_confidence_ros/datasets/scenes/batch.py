@@ -1,6 +1,7 @@
 """A batch of pairs, and the random numbers that make one."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -14,6 +15,10 @@ class Pairs(NamedTuple):
     left: Tensor  # uint8 Nx3xHxW
     right: Tensor
     truth: Tensor  # float32 NxHxW
+
+
+def joined(batches: Sequence[Pairs]) -> Pairs:
+    return Pairs(*(torch.cat(parts) for parts in zip(*batches, strict=True)))
 
 
 class Dice:
@@ -47,4 +52,8 @@ class Dice:
 
     def field(self, count: int, cells: tuple[int, int], size: tuple[int, int]) -> Tensor:
         """Nx1xHxW smooth noise of about unit deviation."""
-        return interpolate(self.of(count, 1, *cells).normal(), size, mode="bicubic", align_corners=True)
+        down, across = (
+            interpolate(torch.eye(few, device=self.device)[None, None], (many, few), mode="bicubic", align_corners=True)
+            for few, many in zip(cells, size, strict=True)
+        )
+        return down[0, 0] @ self.of(count, 1, *cells).normal() @ across[0, 0].T

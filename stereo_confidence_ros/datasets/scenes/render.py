@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from .batch import HOPELESS, Dice, Pairs
+from .batch import HOPELESS, Dice, Pairs, joined
 from .surfaces import BACKDROP, GROUND, Surfaces, random_surfaces, trace
 from .textures import DOTS, GRAIN, make_textures, sample
 
@@ -64,15 +64,16 @@ def _shade(
     y = y + origin
     u, v = paint["xx"] * left_x + paint["xy"] * y, paint["yx"] * left_x + paint["yy"] * y
     pattern = (paint["contrast"][:, None] * sample(textures, paint["texture"], u, v)).clamp(-2, 1.5)
-    pattern += paint["grain"][:, None] * sample(textures, GRAIN, left_x, y)
+    pattern += paint["grain"][:, None] * sample(textures[:1], GRAIN, left_x, y)
     pattern += (paint["shading"] * (u / 90 + 2 * (v / 130).sin()).sin())[:, None]
     pattern += torch.stack([paint["red"], torch.zeros_like(u), paint["blue"]], 1)
     # Reflections lie behind their surface; a projector between the cameras puts its dots on it.
-    reflection = sample(
-        textures, paint["texture"], (x + paint["mirrored"] * disparity * right_view) / 2 + origin, y / 3
-    )
-    dots = sample(textures, DOTS, (left_x - disparity / 2) * 0.7, y * 0.7) * (disparity > 0)[:, None]
-    colour = paint["level"][:, None] * (pattern + paint["dots"][:, None] * dots).exp()
+    reflected_x = (x + paint["mirrored"] * disparity * right_view) / 2 + origin
+    reflection = sample(textures[:1], paint["texture"], reflected_x, y / 3)
+    if paints["dots"].any():
+        dots = sample(textures[:1], DOTS, (left_x - disparity / 2) * 0.7, y * 0.7)
+        pattern += (paint["dots"] * (disparity > 0))[:, None] * dots
+    colour = paint["level"][:, None] * pattern.exp()
     return colour + paint["gloss"][:, None] * reflection.clamp(0, 4)
 
 
@@ -80,7 +81,14 @@ def paint_and_render(
     dice: Dice, surfaces: Surfaces, outdoors: Tensor, size: tuple[int, int], photographs: Tensor | None = None
 ) -> Pairs:
     textures = make_textures(dice, photographs)
-    paints = _paints(dice, surfaces, outdoors, len(textures))
+    # On a CPU, one scene at a time stays in the cache, and its surfaces cover little of the view.
+    chunk = 1 if dice.device.type == "cpu" else len(outdoors)
+    chunks = [slice(first, first + chunk) for first in range(0, len(outdoors), chunk)]
+    return joined([_render(dice, textures, surfaces[scenes], outdoors[scenes], size) for scenes in chunks])
+
+
+def _render(dice: Dice, textures: Tensor, surfaces: Surfaces, outdoors: Tensor, size: tuple[int, int]) -> Pairs:
+    paints = _paints(dice, surfaces, outdoors, textures.shape[1])
 
     def positions(side: int, samples: int) -> Tensor:
         return (torch.arange(side * samples, device=dice.device) + 0.5) / samples - 0.5

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, conv2d, grid_sample, pad
+from torch.nn.functional import conv2d, grid_sample, pad
 
 from .batch import HOPELESS, Dice, Pairs
 
@@ -17,6 +17,13 @@ def _blurred(images: Tensor, across: Tensor, down: Tensor) -> Tensor:
         taps = (-0.5 * (steps / deviation.view(-1, 1)) ** 2).softmax(1).repeat_interleave(images.shape[1], 0)
         planes = conv2d(planes, taps.view(len(taps), 1, *shape), groups=len(taps))
     return planes.view_as(images)
+
+
+def _box_mean(images: Tensor) -> Tensor:
+    """Over 3x3 pixels; several times as fast as pooling on a CPU."""
+    padded = pad(images, [1] * 4, "replicate")
+    rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
+    return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
 
 
 def _misaligned(dice: Dice, images: Tensor) -> Tensor:
@@ -49,11 +56,11 @@ def photograph(dice: Dice, pairs: Pairs) -> Pairs:
         light = _blurred(light, own + motion * sideways, own + motion * ~sideways).clamp(min=1e-4)
         gain = exposure * (mismatch * (each.normal() + 0.5 * dice.field(count, (3, 4), size))).exp()
         flare = (dice.field(count, (5, 8), size) - 1.3).clamp(min=0) * each.chance(0.05)
-        level = 255 * (gain * light ** (gamma * (mismatch * each.normal(0.5)).exp()) + flare)
+        level = 255 * (gain * (light.log() * gamma * (mismatch * each.normal(0.5)).exp()).exp() + flare)
         grain = dice.of(count, 1, *size).normal()
-        grain = torch.lerp(grain, 2.2 * avg_pool2d(grain, 3, 1, 1), clumping)
+        grain = torch.lerp(grain, 2.2 * _box_mean(grain), clumping)
         level = level + noise * grain * (0.3 + level.mean(1, keepdim=True) / 160).sqrt()
-        level = level + sharpening * (level - avg_pool2d(level, 3, 1, 1, count_include_pad=False))
+        level = level + sharpening * (level - _box_mean(level))
         views.append(torch.where(colourless, level.mean(1, keepdim=True), level).round().clamp(0, 255).byte())
     return Pairs(views[0], views[1], pairs.truth)
 
@@ -64,6 +71,8 @@ def spoil(dice: Dice, pairs: Pairs, share: float, disparity_range: int) -> Pairs
     count, height, width = truth.shape
     each = dice.of(count, 1, 1, 1)
     failure = torch.where(each.chance(share), each.index(9), -1)
+    if (failure < 0).all():
+        return pairs
     swapped, unrelated, covered, dark, too_near = ((failure == kind) for kind in range(5))
     swapped |= failure == 5
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,9 +36,8 @@ class Surfaces:
     bar_period: Tensor  # a fence, if `bar_share` is below one
     bar_share: Tensor
 
-    def __getitem__(self, index: int) -> "Surfaces":
-        """One surface of each scene, shaped to broadcast over NxHxW."""
-        return Surfaces(*(getattr(self, field.name)[:, index, None, None] for field in fields(self)))
+    def __getitem__(self, index: Any) -> "Surfaces":
+        return Surfaces(*(getattr(self, field.name)[index] for field in fields(self)))
 
     def place(self, index: int, present: Tensor, **values: Tensor | float) -> None:
         """Makes one surface a flat, whole rectangle with the given values."""
@@ -120,7 +120,7 @@ def _ragged(x: Tensor, y: Tensor) -> Tensor:
     return (x + 1.7 * (0.83 * y + 0.31 * x).sin()).sin() * (y + 1.9 * (0.71 * x - 0.37 * y).sin()).sin()
 
 
-def _intersect(surface: Surfaces, x: Tensor, y: Tensor, right_view: bool) -> tuple[Tensor, Tensor]:
+def _intersect(surface: Surfaces, x: Tensor, y: Tensor, right_view: bool, is_object: bool) -> tuple[Tensor, Tensor]:
     """The disparity of the point that a view sees at (x, y), and whether it lies within the outline."""
     down = y - surface.y
     plane, wave = surface.disparity + surface.slope_y * down, surface.bulge * (surface.wave_y * down).cos()
@@ -128,23 +128,42 @@ def _intersect(surface: Surfaces, x: Tensor, y: Tensor, right_view: bool) -> tup
     if right_view:
         seen, stretch = across + plane, 1 / (1 - surface.slope_x)
         across = seen * stretch
-        for _ in range(3):  # the wave is shallow, so this converges fast
+        for _ in range(3 * is_object):  # the wave is shallow, so this converges fast
             across = (seen + wave * (surface.wave_x * across).cos()) * stretch
     disparity = plane + surface.slope_x * across + wave * (surface.wave_x * across).cos()
     cos, sin = surface.angle.cos(), surface.angle.sin()
     sideways = across * cos + down * sin
     wide, tall = sideways.abs() / surface.half_width, (down * cos - across * sin).abs() / surface.half_height
     radius = torch.lerp(torch.maximum(wide, tall), torch.hypot(wide, tall), surface.roundness)
+    if not is_object:
+        return disparity, radius < 1
     radius = radius + surface.raggedness * _ragged(across / surface.rag_size, down / surface.rag_size)
     return disparity, (radius < 1) & (sideways / surface.bar_period % 1 <= surface.bar_share)
 
 
+def _bounds(surfaces: Surfaces, x: Tensor, y: Tensor, right_view: bool) -> list[list[int]]:
+    """For each surface, the rows and the columns outside which no scene of the batch shows it."""
+    cos, sin, margin = surfaces.angle.cos().abs(), surfaces.angle.sin().abs(), 1 + surfaces.raggedness
+    wide = margin * (surfaces.half_width * cos + surfaces.half_height * sin)
+    tall = margin * (surfaces.half_width * sin + surfaces.half_height * cos)
+    centre = surfaces.x - surfaces.disparity * right_view
+    wide = wide + (surfaces.slope_x.abs() * wide + surfaces.slope_y.abs() * tall + surfaces.bulge + 1) * right_view
+    absent, ends = surfaces.disparity <= -ENDLESS, []
+    for positions, middle, reach in ((y[:, 0], surfaces.y, tall), (x, centre, wide)):
+        ends.append(torch.searchsorted(positions, (middle - reach).masked_fill(absent, math.inf).amin(0)))
+        ends.append(torch.searchsorted(positions, (middle + reach).masked_fill(absent, -math.inf).amax(0)))
+    return torch.stack(ends, 1).tolist()
+
+
 def trace(surfaces: Surfaces, x: Tensor, y: Tensor, right_view: bool) -> tuple[Tensor, Tensor]:
     """For each position in a view, the nearest surface's index and its disparity."""
-    nearest, _ = _intersect(surfaces[BACKDROP], x, y, right_view)
+    nearest, _ = _intersect(surfaces[:, BACKDROP, None, None], x, y, right_view, is_object=False)
     index = torch.zeros_like(nearest, dtype=torch.long)
-    for number in range(1, surfaces.x.shape[1]):
-        disparity, inside = _intersect(surfaces[number], x, y, right_view)
-        hit = inside & (disparity > nearest)
-        nearest, index = torch.where(hit, disparity, nearest), index.masked_fill_(hit, number)
+    for number, (top, bottom, left, right) in enumerate(_bounds(surfaces, x, y, right_view)):
+        if number != BACKDROP and top < bottom and left < right:
+            surface, so_far = surfaces[:, number, None, None], nearest[:, top:bottom, left:right]
+            disparity, inside = _intersect(surface, x[left:right], y[top:bottom], right_view, number >= COUNT - OBJECTS)
+            hit = inside & (disparity > so_far)
+            so_far.copy_(torch.where(hit, disparity, so_far))
+            index[:, top:bottom, left:right].masked_fill_(hit, number)
     return index, nearest

@@ -23,7 +23,7 @@ def _fractal(dice: Dice, count: int, slopes: tuple[float, float]) -> Tensor:
 
 def _standardised(images: Tensor) -> Tensor:
     images = images - images.mean((2, 3), keepdim=True)
-    return images / (images.std((1, 2, 3), keepdim=True) + 1e-6)
+    return images / (images.square().mean((1, 2, 3), keepdim=True).sqrt() + 1e-6)
 
 
 def _patches(dice: Dice, count: int) -> Tensor:
@@ -54,7 +54,7 @@ def _crops(dice: Dice, photographs: Tensor, count: int) -> Tensor:
 
 
 def make_textures(dice: Dice, photographs: Tensor | None) -> Tensor:
-    """Tx3xSIDExSIDE, each of zero mean and unit deviation. `photographs` are uint8 Nx3xHxW."""
+    """3xTxSIDExSIDE, each of zero mean and unit deviation. `photographs` are uint8 Nx3xHxW."""
     blotches = (_fractal(dice, PER_KIND, (1.2, 2.2)) - dice.of(PER_KIND, 1, 1, 1).uniform(0, 2)).mul(6).tanh()
     kinds = [
         _fractal(dice, 1, (0.3, 0.9)),
@@ -66,12 +66,12 @@ def make_textures(dice: Dice, photographs: Tensor | None) -> Tensor:
     ]
     if photographs is not None:
         kinds.append(_crops(dice, photographs, 2 * PER_KIND))
-    return torch.cat([_standardised(kind.expand(-1, 3, -1, -1)) for kind in kinds])
+    return torch.cat([_standardised(kind).transpose(0, 1).expand(3, -1, -1, -1) for kind in kinds], 1)
 
 
 def sample(textures: Tensor, index: Tensor | int, x: Tensor, y: Tensor) -> Tensor:
-    """Nx3xHxW from NxHxW texel positions; textures repeat by mirroring."""
+    """NxCxHxW from NxHxW texel positions; textures repeat by mirroring."""
     x, y = ((position % (2 * SIDE - 2) - (SIDE - 1)).abs() for position in (x, y))
-    tall = textures.transpose(0, 1).reshape(1, 3, -1, SIDE)
+    tall = textures.flatten(1, 2)[None]
     grid = torch.stack([2 * x / (SIDE - 1) - 1, 2 * (y + index * SIDE) / (tall.shape[2] - 1) - 1], -1)
     return grid_sample(tall.expand(len(x), -1, -1, -1), grid, align_corners=True)
