@@ -24,6 +24,7 @@ setup(
         "numpy>=1.22",
         "opencv-python-headless>=4.5",
         "pyyaml",
+        "rosbags>=0.11.9,<0.12",  # with lz4 and zstd; reading cut-off bags uses its parsers
         "safetensors>=0.4",
         "torch>=2.3",
         "tqdm",
@@ -34,13 +35,17 @@ setup(
         "cuda13": ["numba-cuda[cu13]>=0.30"],
         "demo": ["scikit-image"],
         "report": ["jinja2", "matplotlib"],
+        "fetch": ["huggingface_hub"],
         "test": ["hypothesis", "pytest"],
-        "train": ["accelerate>=1.0", "tensorboard", "torch>=2.9"],
+        "train": ["accelerate>=1.0", "huggingface_hub", "tensorboard", "torch>=2.9"],
     },
     entry_points={
         "console_scripts": [
             f"stereo-confidence = {NAME}.cli.main:main",
-            *(f"{node} = {NAME}.nodes.{node}:main" for node in ("stereo_node", "player_node")),
+            *(
+                f"{node} = {NAME}.nodes.{node}:main"
+                for node in ("stereo_node", "player_node", "evaluator_node", "mono_node")
+            ),
         ]
     },
 )

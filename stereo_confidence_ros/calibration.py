@@ -43,14 +43,14 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return content
 
 
-def _numbers(path: Path, name: str, values: Any, count: int) -> np.ndarray:
+def _numbers(path: Path, name: str, values: Any, count: int | None) -> np.ndarray:
     if values is None:
         raise StereoError(f"{path} has no {name}")
     try:
         numbers = np.array(values, float).ravel()
     except (TypeError, ValueError) as error:
         raise StereoError(f"{name} in {path} is not numeric: {error}") from error
-    if len(numbers) != count:
+    if count and len(numbers) != count:
         raise StereoError(f"{name} in {path} has {len(numbers)} numbers, not {count}")
     return numbers
 
@@ -62,18 +62,25 @@ def _size(path: Path, fields: dict[str, Any], *names: str) -> tuple[int, ...]:
     return tuple(map(int, sides))
 
 
+def read_camera_yaml(path: Path) -> dict[str, Any]:
+    """By the names of a CameraInfo. K, R and D are needed only for rectifying, and may be absent."""
+    fields = read_yaml(path)
+
+    def matrix(name: str, count: int | None, default: Any = None) -> tuple[float, ...]:
+        values = fields.get(name, default)
+        return tuple(_numbers(path, name, values.get("data") if isinstance(values, dict) else values, count).tolist())
+
+    p, (width, height) = matrix("projection_matrix", 12), _size(path, fields, "image_width", "image_height")
+    k, r = (matrix(name, 9, [0] * 9) for name in ("camera_matrix", "rectification_matrix"))
+    d, model = matrix("distortion_coefficients", None, []), str(fields.get("distortion_model", "plumb_bob"))
+    return {"width": width, "height": height, "p": p, "k": k, "r": r, "d": d, "distortion_model": model}
+
+
 def _from_yaml(paths: Sequence[Path]) -> StereoCamera:
-    sizes, projections = [], []
-    for path in paths:
-        fields = read_yaml(path)
-        matrix = fields.get("projection_matrix")
-        projections.append(
-            _numbers(path, "projection_matrix", matrix.get("data") if isinstance(matrix, dict) else matrix, 12)
-        )
-        sizes.append(_size(path, fields, "image_width", "image_height"))
-    if sizes[0] != sizes[1]:
+    left, right = map(read_camera_yaml, paths)
+    if (left["width"], left["height"]) != (right["width"], right["height"]):
         raise StereoError(f"{paths[0]} and {paths[1]} are for different image sizes")
-    return StereoCamera.from_projections(projections[0], projections[1], *sizes[0])
+    return StereoCamera.from_projections(left["p"], right["p"], left["width"], left["height"])
 
 
 def _from_middlebury(path: Path, fields: dict[str, Any]) -> StereoCamera:

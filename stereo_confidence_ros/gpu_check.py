@@ -22,7 +22,7 @@ def check_pair(disparity: int) -> list[np.ndarray]:
 
 def confidence_gap(on_gpu: Results, on_cpu: Results) -> float:
     """The mean difference. Raises DeviceError for more than half precision explains."""
-    if not np.array_equal(on_gpu["cues"], on_cpu["cues"]):
+    if "cues" in on_cpu and not np.array_equal(on_gpu["cues"], on_cpu["cues"]):
         raise DeviceError("the GPU's matching differs from the CPU's")
     gap = float(np.abs(on_gpu["confidence"] - on_cpu["confidence"]).mean())
     agree = (np.abs(on_gpu["disparity"] - on_cpu["disparity"]) < 1) & (on_gpu["valid"] == on_cpu["valid"])

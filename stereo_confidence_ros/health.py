@@ -13,6 +13,7 @@ BLIND_SHARE = 0.01  # of the unmasked pixels, kept
 TROUBLE_SHARE = 0.2
 SUDDEN_CHANGE = 0.15
 FROZEN_REPEATS = 2
+LIVE_FRAMES = 5  # a real sensor's noise changes every frame
 # A probe follows one corner of the left view anywhere along its row, and this far up and down.
 PROBE_REACH = 16
 PROBE_RADIUS = 8
@@ -57,16 +58,21 @@ def _probe(left: np.ndarray, right: np.ndarray, number: int) -> tuple[float, flo
     return x - radius - column, row - PROBE_REACH + (below - above) / (2 * (2 * best - above - below) + 1e-9)
 
 
+def thumbnail_of(view: np.ndarray) -> np.ndarray:
+    return view[:: view.shape[0] // 48 + 1, :: view.shape[1] // 48 + 1].copy()
+
+
+def blank_look(thumbnail: np.ndarray) -> str:
+    """What a grey view without content looks like, and the cure; empty for any other."""
+    if thumbnail.std() >= 4:
+        return ""
+    look = "dark" if thumbnail.mean() < 40 else "overexposed" if thumbnail.mean() > 230 else "featureless"
+    return f"{look}: check its lens cover, exposure and light"
+
+
 def _blank_views(thumbnails: list[np.ndarray]) -> list[Finding]:
-    findings = []
-    for side, thumbnail in zip(SIDES, thumbnails, strict=True):
-        if thumbnail.std() < 4:
-            level = thumbnail.mean()
-            look = "dark" if level < 40 else "overexposed" if level > 230 else "featureless"
-            findings.append(
-                Finding("blank", f"the {side} image is {look}: check its lens cover, exposure and light", True)
-            )
-    return findings
+    looks = zip(SIDES, map(blank_look, thumbnails), strict=True)
+    return [Finding("blank", f"the {side} image is {look}", True) for side, look in looks if look]
 
 
 class RigMonitor:
@@ -83,8 +89,7 @@ class RigMonitor:
 
     def judge(self, frame: Frame, left: np.ndarray, right: np.ndarray, unmasked_share: float) -> Frame:
         """The frame with its health, and with nothing kept if the rig is blind. The views are grey."""
-        share, (height, width) = frame.kept_share / unmasked_share, left.shape
-        thumbnails = [view[:: height // 48 + 1, :: width // 48 + 1].copy() for view in (left, right)]
+        share, thumbnails = frame.kept_share / unmasked_share, [thumbnail_of(left), thumbnail_of(right)]
         findings = self._frozen_view(thumbnails) + (_blank_views(thumbnails) if share < TROUBLE_SHARE else [])
         misalignment = None
         if not findings:
@@ -139,3 +144,23 @@ class RigMonitor:
             )
             findings.append(Finding("too_near", message, bool(near.mean() >= 0.9)))
         return findings, misalignment
+
+
+class FreezeWatch:
+    """Images that never changed are a still picture or a simulator; ones that stop changing are a dead driver."""
+
+    def __init__(self) -> None:
+        self._changes, self._changed_at = 0, 0.0
+
+    def __call__(self, frame: Frame, seconds: float, patience: float | None) -> Frame:
+        if not frame.repeats:
+            self._changes, self._changed_at = self._changes + 1, seconds
+        if frame.blind or patience is None or not frame.repeats or abs(seconds - self._changed_at) < patience:
+            return frame
+        if self._changes < LIVE_FRAMES:
+            finding = Finding("frozen", "the images have never changed: a still picture, or a frozen driver", False)
+            return replace(frame, health=(*frame.health, finding))
+        finding = Finding(
+            "frozen", "both cameras are frozen: they repeat one pair (for a simulator, set frozen_after to 0)", True
+        )
+        return blinded(replace(frame, health=(*frame.health, finding)))

@@ -54,6 +54,12 @@ def rgb(view: np.ndarray) -> np.ndarray:
     return view if view.ndim == 3 else cv2.cvtColor(view, cv2.COLOR_GRAY2RGB)
 
 
+def shrunk_view(view: np.ndarray, factor: int) -> np.ndarray:
+    """Averaged over squares; an uneven side repeats its last pixel."""
+    padded = cv2.copyMakeBorder(view, 0, -view.shape[0] % factor, 0, -view.shape[1] % factor, cv2.BORDER_REPLICATE)
+    return cv2.resize(padded, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+
+
 def decode_image(content: bytes | memoryview, name: str) -> np.ndarray:
     """PNG, JPEG and the like, to HxW or HxWx3 RGB of 8 or 16 bits. Alpha is dropped."""
     flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION

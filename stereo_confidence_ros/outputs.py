@@ -26,16 +26,32 @@ def refuse_to_replace(paths: list[Path], overwrite: bool) -> None:
             raise StereoError(f"{path} exists; choose another --out, or pass --overwrite")
 
 
+def weight_name(*parts: str) -> str:
+    return ".".join([*parts, "safetensors"])
+
+
+def weight_file(out: Path, *parts: str) -> Path:
+    """`out` itself if it names such a file, else the file of the usual name in that folder."""
+    return out if out.suffix == ".safetensors" else out / weight_name(*parts)
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size
+
+
 @contextmanager
 def staged_folder(out: Path, overwrite: bool) -> Iterator[Path]:
-    """Yields a scratch folder whose files move into `out` if the block ends well. Other files there stay."""
+    """Yields a scratch folder whose files move into `out` if the block ends well. Other files there stay.
+
+    The smallest moves last, as that is the index which makes the others look whole.
+    """
     if out.exists() and not out.is_dir():
         raise StereoError(f"{out} is a file; --out names a folder")
     home = next(folder for folder in (out, *out.absolute().parents) if folder.is_dir())
     scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=home))
     try:
         yield scratch
-        moves = {path: out / path.name for path in scratch.iterdir()}
+        moves = {path: out / path.name for path in sorted(scratch.iterdir(), key=_size, reverse=True)}
         refuse_to_replace(list(moves.values()), overwrite)
         out.mkdir(parents=True, exist_ok=True)
         for source, target in moves.items():

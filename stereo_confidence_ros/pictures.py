@@ -44,10 +44,17 @@ def _labelled(picture: np.ndarray, label: str) -> np.ndarray:
     return picture
 
 
-def overview(left: np.ndarray, frame: Frame) -> np.ndarray:
-    """Image, disparity, confidence, and the filtered depth or, without one, the filtered disparity."""
-    low, high = np.percentile(frame.disparity[frame.valid] if frame.valid.any() else frame.disparity, [0.5, 99.5])
-    if frame.depth is not None and (shown := np.isfinite(frame.depth)).any():
+def overview(left: np.ndarray, frame: Frame, steady: Settings | None = None) -> np.ndarray:
+    """Image, disparity, confidence, and the filtered depth or, without one, the filtered disparity.
+
+    The colours span the frame's own values or, for a video, the search range of `steady`.
+    """
+    low, high = (
+        (steady.min_disparity, steady.min_disparity + steady.disparity_range)
+        if steady
+        else np.percentile(frame.disparity[frame.valid] if frame.valid.any() else frame.disparity, [0.5, 99.5])
+    )
+    if not steady and frame.depth is not None and (shown := np.isfinite(frame.depth)).any():
         near, far = np.percentile(frame.depth[shown], [0.5, 99.5])
         filtered = colour_map(1 / frame.depth, 1 / far, 1 / near, shown), f"filtered depth, {near:.1f} to {far:.1f} m"
     else:
@@ -58,6 +65,16 @@ def overview(left: np.ndarray, frame: Frame) -> np.ndarray:
     )
     bottom = _labelled(confidence_picture(frame.confidence), "confidence"), _labelled(*filtered)
     return np.vstack([np.hstack(top), np.hstack(bottom)])
+
+
+def mono_overview(image: np.ndarray, depth: np.ndarray, uncertainty: np.ndarray) -> np.ndarray:
+    near, far = np.percentile(depth, [0.5, 99.5])
+    panels = {
+        "image": rgb(image),
+        f"guessed depth, {near:.1f} to {far:.1f} m": colour_map(1 / depth, 1 / far, 1 / near),
+        "uncertainty, 0 to 50% of the depth": confidence_picture(2 * uncertainty / depth),
+    }
+    return np.vstack([_labelled(picture, label) for label, picture in panels.items()])
 
 
 def encode_picture(picture: np.ndarray, suffix: str = ".png") -> bytes:

@@ -22,7 +22,7 @@ from .health import RigMonitor
 from .images import eight_bit_pair, grey, read_mask
 from .kernels.jit import reuse_large_allocations
 from .layers import prepare_for_inference
-from .matching import Match, make_matcher
+from .matching import Match, MatcherModel, load_matcher
 from .matching.scaling import enlarged, scaled_search, shrunk
 from .settings import FIXED_SETTINGS, Settings
 
@@ -38,25 +38,28 @@ class StereoPipeline:
             torch.set_num_threads(min(settings.threads, os.cpu_count() or 1))
             cv2.setNumThreads(settings.threads)
         reuse_large_allocations()
+        matching = load_matcher(settings.matcher, settings.weights)
         model = load_model(settings.matcher, settings.confidence, settings.weights)
         mask = read_mask(settings.mask)[None] if settings.mask else NO_MASK
 
         def try_out(device: torch.device) -> dict[str, np.ndarray]:
-            self._move_to(device, copy.deepcopy(model), NO_MASK, settings)
+            self._move_to(device, matching, copy.deepcopy(model), NO_MASK, settings)
             return self.comparable_results(check_pair(settings.min_disparity + 8))
 
         device, self.device_warning = choose_device(settings.device, try_out)
-        self._move_to(device, model, mask, settings)
+        self._move_to(device, matching, model, mask, settings)
 
-    def _move_to(self, device: torch.device, model: ConfidenceModel, mask: np.ndarray, settings: Settings) -> None:
+    def _move_to(
+        self, device: torch.device, matching: MatcherModel, model: ConfidenceModel, mask: np.ndarray, settings: Settings
+    ) -> None:
         prepare_for_inference(model, device)
-        self.device, self.model = device, model
+        self.device, self.model, self.matching = device, model, matching.on(device)
         self._mask, self._unmasked_share = torch.from_numpy(mask).to(device), mask.mean() if len(mask) else 1.0
         self._start(settings)
 
     def _start(self, settings: Settings) -> None:
         self.settings = settings
-        self._matcher = make_matcher(settings.matcher, self.model.estimator.needs)
+        self._matcher = self.matching.matcher(self.model.estimator.needs)
         self._run = GraphRunner(self.device) if self.device.type == "cuda" else run_on_cpu
         self._monitor, self._turn = RigMonitor(settings), threading.Lock()
 
@@ -113,9 +116,10 @@ class StereoPipeline:
         return replace(match, colour=views[2][None, ::scale, ::scale]) if len(views) > 2 else match
 
     def comparable_results(self, views: list[np.ndarray]) -> dict[str, np.ndarray]:
-        """What `gpu_check.confidence_gap` compares, for a grey pair."""
+        """What `gpu_check.confidence_gap` compares, for a grey pair. A network's costs are not exact."""
+        outputs = OUTPUTS if self.matching.network else (*OUTPUTS, "cues")
         with self._turn, torch.inference_mode():
-            return self._run(self._process, views, None, frozenset({*OUTPUTS, "cues"}))
+            return self._run(self._process, views, None, frozenset(outputs))
 
     def _check(self, width: int, height: int, camera: StereoCamera | None, outputs: Collection[str]) -> None:
         if isinstance(outputs, str) or not set(outputs) <= set(OUTPUTS):

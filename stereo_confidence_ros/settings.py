@@ -11,11 +11,13 @@ from typing import Any
 
 from .errors import StereoError
 
-MATCHERS = ("sgm", "sgm_paper")
+MATCHERS = ("sgm", "sgm_paper", "mc_cnn", "mc_cnn_paper", "graftnet", "amsn")
 NETWORKS = ("laf_fast", "laf", "ccnn")
 MEASURES = ("mmn", "pkr", "pkrn", "wmn", "lrc", "lrd", "var", "mdd", "da")
 # Settings that a running pipeline cannot change, as they decide what is loaded and where.
 FIXED_SETTINGS = ("matcher", "confidence", "device", "weights", "threads", "mask")
+
+Kind = typing.TypeVar("Kind", bound="Checked")
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,12 @@ class Checked:
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, _checked(field, getattr(self, field.name)))
 
+    def changed(self: Kind, values: dict[str, Any]) -> Kind:
+        """With those of the values that name a setting here. As in ROS, 0 or an empty text unsets one."""
+        own = {field: values[field.name] for field in dataclasses.fields(self) if field.name in values}
+        unset = {field.name: None for field, value in own.items() if is_optional(field) and value in (0, "")}
+        return dataclasses.replace(self, **{field.name: value for field, value in own.items()} | unset)
+
 
 @dataclass(frozen=True)
 class Settings(Checked):
@@ -137,3 +145,40 @@ class NodeSettings(Checked):
     avoid_point_cloud_padding: bool = setting(True, "Pack points2 tightly, which halves its size.")
     depth_encoding: str = setting("32FC1", "32FC1 for metres, or 16UC1 for millimetres.", choices=("32FC1", "16UC1"))
     obstacle_cell: float = setting(0.05, "obstacles has one point per cube of this side, in metres.", limits=(0.005, 1))
+
+
+@dataclass(frozen=True)
+class BagSettings(Checked):
+    """Which part of a bag to read."""
+
+    left: str | None = setting(None, "The left image topic; found by its name if unset.")
+    right: str | None = setting(None, "The right image topic.")
+    left_info: str | None = setting(None, "The left camera_info topic, if it is not the image's sibling.")
+    right_info: str | None = setting(None, "The right camera_info topic.")
+    start: float = setting(0.0, "Seconds to skip from the start of the recording.", limits=(0, 1e9))
+    duration: float | None = setting(None, "Seconds to read; all if unset.", limits=(1e-9, 1e9))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.left) != bool(self.right) or bool(self.left_info) != bool(self.right_info):
+            raise StereoError("name the topics of both cameras, or of neither")
+
+
+@dataclass(frozen=True)
+class MonoSettings(Checked):
+    """How monocular depth is taught."""
+
+    minutes: float = setting(20.0, "The most time to train, over all resumed runs.", limits=(1e-3, 1e6))
+    steps: int = setting(1_000_000, "The most optimiser steps.", limits=(1, 1e9))
+    network: str = setting(
+        "compact", "compact on ResNet-18, or paper on VGG16 for a GPU.", choices=("compact", "paper")
+    )
+    refine: bool = setting(True, "Add RefineNet.")
+    threshold: str = setting(
+        "learned", "Labels count by confidence (none), above 0.3 (fixed), or above ThresNet's threshold (learned).",
+        choices=("none", "fixed", "learned"),
+    )  # fmt: skip
+    width: int = setting(480, "The network sees images at this width.", limits=(64, 2048), step=32)
+    height: int = setting(192, "And at this height.", limits=(64, 2048), step=32)
+    batch: int = setting(4, "Images per step and process.", limits=(2, 1024))
+    seed: int = setting(0, "Of the initial weights and the data.", limits=(0, 2**31))

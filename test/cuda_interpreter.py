@@ -54,7 +54,7 @@ def main(name, height, width, first, count):
     cues = torch.empty(1, match.CUE_COUNT, height, width, dtype=torch.int16)
     curve = torch.empty(1, match.CURVE_COUNT, height, width, dtype=torch.int32)
     views = (torch.from_numpy(view)[None] for view in (left, right))
-    sgm_cuda.fill_planes(profile.PROFILES[name], *views, first, count, cues, curve)
+    sgm_cuda.fill_planes(profile.PROFILES[name], views[0], views, first, count, cues, curve)
     expected_cues, expected_curve = reference_planes(left, right, profile.PROFILES[name], first, count)
     np.testing.assert_array_equal(cues[0], expected_cues)
     np.testing.assert_array_equal(curve[0], expected_curve)

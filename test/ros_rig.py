@@ -6,41 +6,23 @@ import os
 import tempfile
 import time
 from collections import defaultdict, deque
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 
-from stereo_confidence_ros import StereoCamera
-from stereo_confidence_ros.datasets import Sample
+from stereo_confidence_ros.datasets.player import CAMERA_TOPICS, camera_messages
 from stereo_confidence_ros.nodes.running import make, message_class
 from stereo_confidence_ros.nodes.sandbox import node_process
 from stereo_confidence_ros.streams.decoding import stamp_of
 from stereo_confidence_ros.streams.messages import TOPICS
-from stereo_confidence_ros.streams.player import CAMERA_TOPICS, camera_messages
 
 NUMBERS = itertools.count()
-NOISE = np.random.default_rng(0)
 PATIENCE = 180  # a first start compiles; no test depends on speed
-
-
-def wall(width=256, height=128, disparity=20):
-    """A textured wall, at 1.5 m for the default disparity."""
-    texture = np.random.default_rng(1).integers(20, 230, (height // 2 + 1, (width + disparity) // 2 + 1, 3), np.uint8)
-    texture = texture.repeat(2, 0).repeat(2, 1)[:height]
-    camera = StereoCamera(width, height, 300, 300, width / 2, height / 2, 0.1)
-    return Sample("wall", texture[:, :width].copy(), texture[:, disparity : disparity + width].copy(), camera=camera)
-
-
-def with_noise(sample):
-    left, right = (view + NOISE.integers(0, 2, view.shape, np.uint8) for view in (sample.left, sample.right))
-    return replace(sample, left=left, right=right)
 
 
 class Rig:
@@ -57,9 +39,10 @@ class Rig:
     def _on_diagnostics(self, array):
         self.statuses.extend(status for status in array.status if status.name.startswith(f"{self.namespace[1:]}/"))
 
-    def listen(self, *topics):
+    def listen(self, *topics, types=None):
         for topic in topics:
-            self.node.create_subscription(message_class(TOPICS[topic].type), topic, partial(self.keep, topic), 10)
+            kind = types[topic] if types else TOPICS[topic].type
+            self.node.create_subscription(message_class(kind), topic, partial(self.keep, topic), 10)
 
     def keep(self, topic, message):
         self.received[topic].append(message)
@@ -140,15 +123,13 @@ def values_of(status):
 
 
 @contextlib.contextmanager
-def running(parameters=None, arguments=(), start=True):
+def running(parameters=None, arguments=(), start=True, node="stereo_node"):
     rig = Rig(f"/rig_{os.getpid()}_{next(NUMBERS)}")
     with contextlib.ExitStack() as stack:
         stack.callback(rig.node.destroy_node)
         rig.log_file = stack.enter_context(tempfile.NamedTemporaryFile())
         if start:
             parameters = {"disparity_range": 64, "device": "cpu"} | (parameters or {})
-            process = node_process(
-                "stereo_node", rig.namespace, parameters, arguments, stdout=rig.log_file, stderr=rig.log_file
-            )
+            process = node_process(node, rig.namespace, parameters, arguments, stdout=rig.log_file, stderr=rig.log_file)
             rig.process = stack.enter_context(process)
         yield rig

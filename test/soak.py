@@ -13,7 +13,8 @@ from stereo_confidence_ros.nodes.sandbox import isolate
 
 isolate()
 
-from ros_rig import running, values_of, wall, with_noise  # noqa: E402
+from ros_rig import running, values_of  # noqa: E402
+from walls import wall, with_noise  # noqa: E402
 
 from stereo_confidence_ros.streams.decoding import stamp_of  # noqa: E402
 

@@ -8,18 +8,19 @@ from torch.nn.functional import unfold
 
 from stereo_confidence_ros.confidence import ConfidenceModel, cut_to_budget, load_model
 from stereo_confidence_ros.confidence.ccnn import Ccnn
-from stereo_confidence_ros.confidence.laf import LafConfig, LAFNet, ScaleSampler
+from stereo_confidence_ros.confidence.laf import LafConfig, LAFNet
 from stereo_confidence_ros.confidence.measures import BINS, Measure
 from stereo_confidence_ros.confidence.thresnet import FORMS, ThresNet
+from stereo_confidence_ros.kernels.fused import sample_taps
 from stereo_confidence_ros.layers import prepare_for_inference
-from stereo_confidence_ros.matching import Needs, make_matcher
+from stereo_confidence_ros.matching import Needs, load_matcher
 from stereo_confidence_ros.matching import match as planes
 
 NO_MASK = torch.empty(0, 0, 0, dtype=torch.uint8)
 
 
 def matched(left, right, needs):
-    return make_matcher("sgm", needs)(*(torch.from_numpy(view)[None] for view in (left, right)), 0, 64)
+    return load_matcher("sgm").matcher(needs)(*(torch.from_numpy(view)[None] for view in (left, right)), 0, 64)
 
 
 def size_of(model):
@@ -35,7 +36,7 @@ def test_the_networks_have_the_published_sizes():
 def test_scale_one_samples_like_an_ordinary_convolution_and_two_like_a_dilated_one():
     features = torch.randn(2, 3, 9, 14)
     for scale in (1, 2):
-        sampled = ScaleSampler.sample(features, torch.full((2, 1, 9, 14), float(scale)))
+        sampled = sample_taps(features, torch.full((2, 1, 9, 14), float(scale)))
         torch.testing.assert_close(sampled.flatten(2), unfold(features, 3, scale, scale), atol=1e-4, rtol=0)
 
 

@@ -56,7 +56,7 @@ def test_the_matcher_compiles(monkeypatch, capability, name, count, with_curve):
     view = torch.zeros(1, 20, 20, dtype=torch.uint8)
     cues = torch.empty(1, match.CUE_COUNT, 20, 20, dtype=torch.int16)
     curve = torch.empty(1, match.CURVE_COUNT * with_curve, 20, 20, dtype=torch.int32)
-    sgm_cuda.fill_planes(PROFILES[name], view, view, 0, count, cues, curve)
+    sgm_cuda.fill_planes(PROFILES[name], view, (view, view), 0, count, cues, curve)
     assert len(launches) == 3
     for kernel, types in launches.items():
         assert machine_code(kernel, types, capability).startswith(b"\x7fELF")

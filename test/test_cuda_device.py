@@ -8,7 +8,7 @@ from reference_sgm import textured_pair
 from stereo_confidence_ros import Settings, StereoCamera, StereoPipeline
 from stereo_confidence_ros.datasets.scenes import Dice, photograph, render_scenes
 from stereo_confidence_ros.errors import DeviceError
-from stereo_confidence_ros.matching import Needs, make_matcher
+from stereo_confidence_ros.matching import Needs, load_matcher
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 def assert_same_match(name, height, width, first, count, needs):
     pairs = [textured_pair(height, width, first + count // 3, seed) for seed in range(2)]
     views = [torch.from_numpy(np.stack(side)) for side in zip(*pairs, strict=True)]
-    matcher = make_matcher(name, needs)
+    matcher = load_matcher(name).matcher(needs)
     on_cpu, on_gpu = matcher(*views, first, count), matcher(*(view.cuda() for view in views), first, count)
     assert torch.equal(on_gpu.cues.cpu(), on_cpu.cues)
     assert torch.equal(on_gpu.disparity.cpu(), on_cpu.disparity)

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from stereo_confidence_ros.kernels.convolution import PlanarConvolution
+from stereo_confidence_ros.kernels.fused import add_enlarged, join_by_softmax, sample_taps
 from stereo_confidence_ros.kernels.products import PAIRED
 from stereo_confidence_ros.layers import Convolution
 from stereo_confidence_ros.matching.scaling import enlarged, shrunk
@@ -39,3 +40,17 @@ def test_a_thread_limit_survives_the_first_kernel():
         "StereoPipeline(Settings(threads=1, device='cpu'))(view, view); print(torch.get_num_threads())"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "1"
+
+
+@pytest.mark.parametrize("size", [(1, 1), (7, 32), (10, 67)])
+def test_the_one_pass_forms_equal_those_that_train(size):
+    parts, scores = list(torch.randn(3, 2, 5, *size)), 3 * torch.randn(2, 3, *size)
+    cases = {
+        add_enlarged: (parts[0], parts[1][..., ::2, ::2]),
+        join_by_softmax: (parts, scores),
+        sample_taps: (parts[0], 2 * scores[:, :1].sigmoid()),
+    }
+    for step, inputs in cases.items():
+        with torch.no_grad():
+            fused = step(*inputs)
+        torch.testing.assert_close(fused, step(*inputs), atol=2e-4, rtol=0)

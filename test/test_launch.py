@@ -1,5 +1,6 @@
 """The installed launch files under the real `ros2 launch`. Runs where launch_ros and a built workspace are sourced."""
 
+import json
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -10,8 +11,10 @@ import pytest
 pytest.importorskip("launch_ros")
 
 from ament_index_python import get_packages_with_prefixes
+from bag_files import edited, recording, wall_with_truth, write_ros2
 from rcl_interfaces.srv import GetParameters
-from ros_rig import running, wall, with_noise
+from ros_rig import running
+from walls import wall, with_noise
 
 from stereo_confidence_ros.streams.decoding import pixels_of
 
@@ -62,3 +65,22 @@ def test_demo_launch_gives_a_cloud_of_the_motorcycle():
         rig.listen("points2")
         cloud = rig.until(lambda: rig.received["points2"])[0]
         assert 2 < np.nanmedian(np.frombuffer(cloud.data, "<f4")[2 :: cloud.point_step // 4]) < 4
+
+
+def test_replay_launch_plays_a_bag_through_both_nodes_and_ends(tmp_path):
+    pytest.importorskip("ros2bag")
+    entries = edited(recording(20, "/front", wall_with_truth()), "/tf", lambda *_: None)
+    bag = write_ros2(tmp_path / "my bag", edited(entries, "rect", lambda topic, image: (f"{topic}_color", image)))
+    command = [
+        "ros2",
+        "launch",
+        "stereo_confidence_ros",
+        "replay.launch.py",
+        f"bag:={bag}",
+        f"out:={tmp_path}/out.json",
+    ]
+    subprocess.run(
+        [*command, "rviz:=false", "rate:=0.5", "disparity_range:=64"], stdin=subprocess.DEVNULL, timeout=240, check=True
+    )
+    measured = json.loads((tmp_path / "out.json").read_text())["measured"]
+    assert measured["frames"] >= 5 and measured["kept"] > 0.7 and measured["real_error"] < 0.02

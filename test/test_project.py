@@ -14,8 +14,8 @@ ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "stereo_confidence_ros"
 SETTINGS = fields(Settings) + fields(NodeSettings)
 ORDER = """
-errors settings camera frame outputs images calibration pictures kernels weights layers matching confidence
-depth health devices gpu_check pipeline datasets streams evaluation training nodes cli __main__ __init__
+errors settings camera frame outputs images calibration pictures kernels weights layers matching confidence mono
+depth health devices gpu_check pipeline streams datasets evaluation training nodes cli __main__ __init__
 """.split()  # noqa: SIM905
 
 

@@ -3,13 +3,13 @@ import pytest
 import torch
 from reference_sgm import reference_planes, textured_pair
 
-from stereo_confidence_ros.matching import Needs, make_matcher
+from stereo_confidence_ros.matching import Needs, load_matcher
 from stereo_confidence_ros.matching.profile import PROFILES
 
 
 def match(name, left, right, first, count, **needs):
     views = (torch.from_numpy(view).reshape(-1, *view.shape[-2:]) for view in (left, right))
-    return make_matcher(name, Needs(**needs))(*views, first, count)
+    return load_matcher(name).matcher(Needs(**needs))(*views, first, count)
 
 
 def assert_equals_reference(name, height, width, first, count, curve=False):

@@ -1,7 +1,7 @@
 """stereo_node as a process of its own, over real DDS."""
 
 import signal
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 
 import cv2
 import numpy as np
@@ -9,15 +9,21 @@ import pytest
 
 pytest.importorskip("rclpy")
 
+from bag_files import read_all, recording, write_ros2
 from rcl_interfaces.srv import DescribeParameters, GetParameters
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
-from ros_rig import running, values_of, wall, with_noise
+from rclpy.serialization import serialize_message
+from ros_rig import running, values_of
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage
+from walls import wall, with_noise
 
 from stereo_confidence_ros import Settings, StereoPipeline
+from stereo_confidence_ros.cli.main import main
+from stereo_confidence_ros.health import SIDES
 from stereo_confidence_ros.nodes.sandbox import node_process
-from stereo_confidence_ros.streams.decoding import pixels_of, stamp_of
+from stereo_confidence_ros.streams.bags.records import typestore
+from stereo_confidence_ros.streams.decoding import decode, pixels_of, stamp_of
 from stereo_confidence_ros.streams.messages import TOPICS
 
 WALL = wall()
@@ -266,3 +272,27 @@ def test_a_bad_start_is_one_line_and_a_failure(parameters, cause):
     with running(parameters) as rig:
         assert rig.process.wait(120) == 1
         assert cause in rig.log() and "Traceback" not in rig.log()
+
+
+def test_replay_writes_what_the_live_node_publishes(rig, motorcycle, tmp_path):
+    entries = recording(1, sample=motorcycle)
+    views = {side: decode(message) for topic, _, message in entries for side in SIDES if f"{side}/image" in topic}
+    bag, out = write_ros2(tmp_path / "bag", entries), tmp_path / "out"
+    assert main(["replay", str(bag), "--out", str(out), "--outputs", "all", "--disparity-range", "64"]) == 0
+    rig.set("frozen_after", 0.0)
+    live = rig.outputs(list(TOPICS), lambda: rig.send(replace(motorcycle, **views)))
+    rig.set("frozen_after", 1.0)
+    replayed = read_all(out)
+    for topic, message in live.items():
+        (offline,) = replayed[f"/rig/{topic}"]
+        assert_same_but_for_stamps(typestore().deserialize_cdr(serialize_message(message), TOPICS[topic].type), offline)
+
+
+def assert_same_but_for_stamps(one, other):
+    if is_dataclass(one):
+        for name in vars(one).keys() - {"stamp"}:
+            assert_same_but_for_stamps(getattr(one, name), getattr(other, name))
+    elif isinstance(one, list):
+        assert list(map(vars, one)) == list(map(vars, other))
+    else:
+        np.testing.assert_array_equal(one, other)

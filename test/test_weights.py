@@ -6,6 +6,7 @@ import safetensors.torch
 from stereo_confidence_ros import Settings, StereoError, StereoPipeline, weights
 from stereo_confidence_ros.confidence import ConfidenceModel, load_model
 from stereo_confidence_ros.matching import profile
+from stereo_confidence_ros.weights.pretrained import cache_folder
 
 DEFAULT = weights.SHIPPED / "sgm.laf_fast.safetensors"
 
@@ -15,7 +16,11 @@ def test_shipped_weights_record_their_training_and_keep_their_promise(path, moto
     card, _ = weights.read(path)
     assert card.steps >= 100 and {"Art", "teddy"} <= set(card.recipe["leave_out"])
     assert all(name.startswith("middlebury200") for name in card.recipe["data"])
-    settings = Settings(card.matcher, card.confidence, "cpu", disparity_range=64, error_budget=0.05)
+    if card.model == weights.MATCHER:
+        return  # it runs with each confidence that ships for it
+    if card.matcher == "graftnet" and not (cache_folder() / "resnet18.safetensors").exists():
+        pytest.skip("needs `stereo-confidence fetch resnet18`")
+    settings = Settings(card.matcher, card.model, "cpu", disparity_range=64, error_budget=0.05)
     frame = StereoPipeline(settings)(motorcycle.left[250:400], motorcycle.right[250:400])
     error = abs(frame.disparity - motorcycle.truth[250:400])
     assert frame.kept_share > 0.3 and (error[frame.valid] > 2).mean() < min(0.1, (error > 2).mean())
@@ -58,4 +63,4 @@ def test_weights_of_a_changed_matcher_are_refused(monkeypatch):
 
 def test_an_uncalibrated_combination_names_those_that_work():
     with pytest.raises(StereoError, match="sgm with laf_fast"):
-        load_model("sgm_paper", "laf_fast")
+        load_model("mc_cnn", "da")

@@ -9,11 +9,16 @@ from typing import Annotated, Any
 import tyro
 
 from ..errors import DeviceError, StereoError
+from .adapt import Adapt
 from .benchmark import Benchmark
 from .demo import Demo
 from .evaluate import Evaluate
+from .fetch import Fetch
 from .match import Match
-from .train import TrainConfidence
+from .mono import Mono, TrainMono
+from .pack import Pack
+from .replay import Replay
+from .train import TrainConfidence, TrainMatcher
 
 
 @dataclass(frozen=True)
@@ -23,14 +28,28 @@ class Train:
     Example: stereo-confidence train confidence --minutes 10 --out my_weights
     """
 
-    model: Annotated[TrainConfidence, tyro.conf.subcommand("confidence")] | Annotated[None, tyro.conf.Suppress]
+    model: (
+        Annotated[TrainConfidence, tyro.conf.subcommand("confidence")]
+        | Annotated[TrainMatcher, tyro.conf.subcommand("matcher")]
+        | Annotated[TrainMono, tyro.conf.subcommand("mono")]
+    )
 
     def run(self) -> None:
-        assert self.model is not None
         self.model.run()
 
 
-COMMANDS: dict[str, Any] = {"demo": Demo, "match": Match, "evaluate": Evaluate, "train": Train, "benchmark": Benchmark}
+COMMANDS: dict[str, Any] = {
+    "demo": Demo,
+    "match": Match,
+    "replay": Replay,
+    "evaluate": Evaluate,
+    "pack": Pack,
+    "train": Train,
+    "adapt": Adapt,
+    "mono": Mono,
+    "fetch": Fetch,
+    "benchmark": Benchmark,
+}
 FLAG_STYLE = (tyro.conf.OmitArgPrefixes, tyro.conf.OmitSubcommandPrefixes, tyro.conf.DisallowNone)
 
 

@@ -10,6 +10,9 @@ from ..matching import Match, Needs
 # In pixels of the matched size: an error_tolerance of 1, 2 or 3 over a downscale of 1, 2 or 4.
 TOLERANCES = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 
+Region = tuple[slice, slice]  # rows and columns
+WHOLE = (slice(None, None, 1), slice(None))
+
 
 @dataclass
 class Prediction:
@@ -23,7 +26,7 @@ class Prediction:
 class Estimator(nn.Module):
     needs = Needs()
 
-    def forward(self, match: Match) -> Prediction:
+    def forward(self, match: Match, region: Region = WHOLE) -> Prediction:
         raise NotImplementedError
 
     def estimate(self, match: Match, tolerance: int) -> tuple[Tensor, Tensor]:
@@ -42,8 +45,10 @@ class FullSizeNetwork(Estimator):
     def logits(self, inputs: list[Tensor]) -> Tensor:
         raise NotImplementedError
 
-    def forward(self, match: Match) -> Prediction:
-        return Prediction(match.disparity, self.logits(self.inputs(match)))
+    def forward(self, match: Match, region: Region = WHOLE) -> Prediction:
+        rows, columns = region
+        logits = self.logits([part[:, :, rows.start : rows.stop, columns] for part in self.inputs(match)])
+        return Prediction(match.disparity[:, rows, columns], logits[:, :, :: rows.step])
 
     def estimate(self, match: Match, tolerance: int) -> tuple[Tensor, Tensor]:
         inputs, (_, height, width) = self.inputs(match), match.disparity.shape

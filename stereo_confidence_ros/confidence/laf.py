@@ -5,14 +5,19 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import grid_sample
 
-from ..layers import Block, Convolution, Pyramid, blocks, convolutions
+from ..kernels.fused import join_by_softmax, sample_taps
+from ..kernels.pixels import beside, column_numbers, read, write
+from ..kernels.stage import Stage, squashed
+from ..kernels.vector import Lanes
+from ..layers import Block, Convolution, Pyramid, blocks, convolutions, mix_planes
 from ..matching import Match, Needs
 from ..matching.match import TOP_K
+from .cells import cost_cues
 from .estimator import TOLERANCES, FullSizeNetwork
 
 DISPARITY_SCALE = 128  # fixed, so that a scene looks the same at any search range
+COST_CUES, RINGS = 5, 4
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,14 @@ class LafConfig:
     pyramid: tuple[int, ...] = ()  # widths of coarser levels; scale sampling runs on the last
 
 
+class _TapMixer(Convolution):
+    """Changes the layout after mixing the taps, when there is a ninth as much to move."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        mixed = mix_planes(self.weight.flatten(1), self.bias, features.to(self.weight.dtype))
+        return mixed.contiguous(memory_format=torch.channels_last)
+
+
 class ScaleSampler(nn.Module):
     """A 3x3 convolution whose taps lie s pixels apart, with s from 0 to 2 inferred for each pixel."""
 
@@ -42,22 +55,10 @@ class ScaleSampler(nn.Module):
         super().__init__()
         self.scale = blocks(convolutions(width, width, kernels, 1), linear_end=True)
         nn.init.zeros_(self.scale.get_parameter(f"{len(kernels) - 1}.norm.weight"))  # s starts at 1
-        self.taps = Block(Convolution(9 * width, width, 1))
+        self.taps = Block(_TapMixer(9 * width, width, 1))
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.taps(self.sample(features, 2 * self.scale(features).float().sigmoid()))
-
-    @staticmethod
-    def sample(features: Tensor, scale: Tensor) -> Tensor:
-        """NxCxHxW to Nx9CxHxW, in the order of a 3x3 kernel's weights. Outside the image is zero."""
-        batch, _, height, width = features.shape
-        steps = torch.arange(-1, 2, device=features.device)
-        ys = torch.arange(height, device=features.device)[:, None] + scale[:, None] * steps.view(3, 1, 1, 1)
-        xs = torch.arange(width, device=features.device) + scale[:, None] * steps.view(1, 3, 1, 1)
-        grid = torch.stack(torch.broadcast_tensors((2 * xs + 1) / width - 1, (2 * ys + 1) / height - 1), -1)
-        # In half precision the grid could not tell neighbouring columns apart.
-        taps = grid_sample(features.float(), grid.view(batch, 9 * height, width, 2), align_corners=False)
-        return taps.view(batch, -1, height, width)
+        return self.taps(sample_taps(features, 2 * self.scale(features).float().sigmoid()))
 
 
 class LAFNet(nn.Module):
@@ -89,11 +90,9 @@ class LAFNet(nn.Module):
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
         """Cost, disparity and image inputs to the logits of the confidence, and the features Z behind them."""
         features = [branch(inputs[i]) for i, branch in zip(self.used, self.branches, strict=True)]
-        if self.attention:
-            scores = torch.cat([head(part) for head, part in zip(self.attention, features, strict=True)], 1)
-            shares = scores.softmax(1).to(scores.dtype).split(1, 1)
-            features = [part * share for part, share in zip(features, shares, strict=True)]
-        context = self.context(self.fusion(torch.cat(features, 1)))
+        scores = [head(part) for head, part in zip(self.attention, features, strict=False)]
+        joined = join_by_softmax(features, torch.cat(scores, 1)) if scores else torch.cat(features, 1)
+        context = self.context(self.fusion(joined))
         evidence, logits = self.from_context(context), torch.zeros_like(context[:, :1])
         for step in self.steps:
             confidence = logits[:, logits.shape[1] // 2, None].sigmoid()
@@ -101,20 +100,45 @@ class LAFNet(nn.Module):
         return logits, context
 
 
+@Stage
+def _write_extra_cues(_worker: int, n: int, y: int, x: Lanes, cues: Any, disparity: Any, cost: Any, steps: Any) -> None:
+    own = read(disparity, (n, y), x)
+    features = cost_cues(cues, n, y, x) + (squashed(column_numbers(x) - own, 8),)  # noqa: RUF005 - Numba has no * here
+    for channel in range(len(features)):
+        write(cost, (n, channel, y), x, features[channel])
+    for ring in range(RINGS):
+        distance = 3**ring
+        for side in range(2):
+            offset = distance * (2 * side - 1)
+            write(steps, (n, 4 * ring + side, y), x, squashed(read(disparity, (n, y), beside(x, offset)) - own, 2))
+            write(steps, (n, 4 * ring + 2 + side, y), x, squashed(read(disparity, (n, y + offset), x) - own, 2))
+
+
 class PaperLaf(FullSizeNetwork):
-    """`laf`: the paper's network on the paper's inputs. Keywords replace fields of `LafConfig`."""
+    """`laf`: the paper's network. Other keywords replace fields of `LafConfig`.
+
+    `cues` adds to the paper's inputs what a network would take long to learn from them: the costs' margins,
+    left-right disagreement, and the steps in disparity to pixels 1, 3, 9 and 27 away.
+    """
 
     needs = Needs(curve=True, colour=True)
     reach = 16
 
-    def __init__(self, **switches: Any) -> None:
+    def __init__(self, cues: bool = True, **switches: Any) -> None:
         super().__init__()
-        self.network = LAFNet(replace(LafConfig(outputs=len(TOLERANCES)), **switches))
+        self.cues = cues
+        config = LafConfig(TOP_K + COST_CUES * cues, 1 + 4 * RINGS * cues, outputs=len(TOLERANCES))
+        self.network = LAFNet(replace(config, **switches))
 
     def inputs(self, match: Match) -> list[Tensor]:
         colour = match.image[..., None].expand(-1, -1, -1, 3) if match.colour is None else match.colour
         disparity = (match.disparity[:, None] - match.min_disparity) / DISPARITY_SCALE
-        return [match.probabilities(), disparity, colour.permute(0, 3, 1, 2) / 256]
+        cost = match.probabilities()
+        if self.cues:
+            extra = [disparity.new_empty(len(cost), count, *cost.shape[2:]) for count in (COST_CUES, 4 * RINGS)]
+            _write_extra_cues(disparity, match.cues, match.disparity, *extra)
+            cost, disparity = torch.cat([cost, extra[0]], 1), torch.cat([disparity, extra[1]], 1)
+        return [cost, disparity, colour.permute(0, 3, 1, 2) / 256]
 
     def logits(self, inputs: list[Tensor]) -> Tensor:
         return self.network(inputs)[0]

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..matching import Match, Needs
 from . import cells
 from .correction import Correction
-from .estimator import Estimator, Prediction
+from .estimator import WHOLE, Estimator, Prediction, Region
 from .laf import LafConfig, LAFNet
 from .pixel_head import PixelHead
 
@@ -47,9 +47,9 @@ class FastLaf(Estimator):
         planes = [parts["cell_disparity"], described.summary[:, cells.BRIGHTNESS, None], parts["cell_context"]]
         return torch.cat(planes, 1).contiguous(), {**parts, "cell_logit": logit, "cell_summary": described.summary}
 
-    def forward(self, match: Match) -> Prediction:
+    def forward(self, match: Match, region: Region = WHOLE) -> Prediction:
         planes, cell_parts = self._judge_cells(match)
-        disparity, logits, pixel_parts = self.head(match, planes)
+        disparity, logits, pixel_parts = self.head(match, planes, region)
         return Prediction(disparity, logits, cell_parts | pixel_parts)
 
     def estimate(self, match: Match, tolerance: int) -> tuple[Tensor, Tensor]:

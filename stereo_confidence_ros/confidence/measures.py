@@ -17,7 +17,7 @@ from ..kernels.stage import Stage, clamped, magnitude, squashed
 from ..kernels.vector import Lanes, filled, minimum, where
 from ..matching import Match, Needs
 from ..matching import match as planes
-from .estimator import TOLERANCES, Estimator, Prediction
+from .estimator import TOLERANCES, WHOLE, Estimator, Prediction, Region
 
 BINS = 2048
 KNOTS = 65
@@ -145,10 +145,11 @@ class Measure(Estimator):
         _stage(SCORES[self.name])(out, match.cues, curve, match.min_disparity, table, out)
         return out
 
-    def forward(self, match: Match) -> Prediction:
+    def forward(self, match: Match, region: Region = WHOLE) -> Prediction:
         bins = self._look_up(match, torch.arange(BINS, dtype=torch.float32, device=match.cues.device)).long()
+        bins = bins[:, region[0], region[1]]
         logits = self.tables().index_select(1, bins.flatten()).view(-1, *bins.shape)
-        return Prediction(match.disparity, logits.transpose(0, 1))
+        return Prediction(match.disparity[:, region[0], region[1]], logits.transpose(0, 1))
 
     def estimate(self, match: Match, tolerance: int) -> tuple[Tensor, Tensor]:
         if self._tables is None:

@@ -36,27 +36,24 @@ class ConfidenceModel(nn.Module):
         disparity, logit = self.estimator.estimate(match, index)
         return disparity, self.thresnet(logit, index) if adaptive and self.thresnet is not None else logit
 
-    def encode(self, recipe: dict[str, Any], steps: int) -> bytes:
-        """The content of a weight file."""
-        card = weights.Card(self.matcher, self.name, _calibration(self.matcher), self.architecture, recipe, steps)
-        return weights.encode(self, card)
+    def encode(self, recipe: dict[str, Any], steps: int, place: Path | None = None) -> bytes:
+        """The content of a weight file. `place` is where a learned matcher's own weights may lie."""
+        calibration = _calibration(self.matcher, place)
+        return weights.encode(
+            self, weights.Card(self.matcher, self.name, calibration, self.architecture, recipe, steps)
+        )
 
 
-def _calibration(matcher: str) -> dict[str, Any]:
-    return {"matcher": matcher_signature(matcher), "cues": CUES_VERSION}
+def _calibration(matcher: str, place: Path | None) -> dict[str, Any]:
+    return {"matcher": matcher_signature(matcher, place), "cues": CUES_VERSION}
 
 
-def load_model(matcher: str, name: str, place: Path | None = None) -> ConfidenceModel:
-    """From a file, a folder or the shipped weights. Weights made for anything else are refused."""
-    path = weights.find(matcher, name, place or weights.SHIPPED)
+def load_model(matcher: str, name: str, place: Path | None = None, to_retrain: bool = False) -> ConfidenceModel:
+    """From a file, a folder or the shipped weights. Those of another matcher serve only `to_retrain`."""
+    path = weights.find(matcher, name, place or weights.SHIPPED, any_matcher=to_retrain)
     card, tensors = weights.read(path)
-    if (card.matcher, card.confidence) != (matcher, name):
-        raise StereoError(f"{path} holds {card.confidence} for matcher {card.matcher}, not {name} for {matcher}")
-    if card.calibrated_on != _calibration(matcher):
+    if card.model != name or (card.matcher != matcher and not to_retrain):
+        raise StereoError(f"{path} holds {card.model} for matcher {card.matcher or 'none'}, not {name} for {matcher}")
+    if not to_retrain and card.calibrated_on != _calibration(matcher, place):
         raise StereoError(f"{path} was calibrated on another version of matcher {matcher} or its cues")
-    try:
-        model = ConfidenceModel(matcher, name, **card.architecture)
-        weights.fill(model, tensors)
-    except (TypeError, ValueError) as error:
-        raise StereoError(f"the weight file {path} cannot be used: {error}") from error
-    return model
+    return weights.built(path, lambda: ConfidenceModel(matcher, name, **card.architecture), tensors)

@@ -9,20 +9,20 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
 
 from ..kernels.jit import inlined
 from ..kernels.pixels import beside, coarser, column_numbers, read, read_between, read_planes, write
 from ..kernels.products import dense, parameter_table
 from ..kernels.stage import Stage, clamped, magnitude, squashed
 from ..kernels.vector import Lanes, maximum, minimum, where
+from ..layers import mix_planes
 from ..matching import Match
 from ..matching.match import WINNER
 from .cells import CELL, cost_cues
 from .correction import CONTEXT
-from .estimator import TOLERANCES
+from .estimator import TOLERANCES, Region
 
-CUES = 25
+CUES = 31
 HIDDEN = 16
 CHOICES = 4
 # Planes of the cells that the head reads: the corrected disparity, the brightness, then the context, which begins
@@ -63,6 +63,11 @@ def _mismatch(right: Any, n: int, y: int, x: Lanes, disparity: Lanes, brightness
 
 
 @inlined
+def _contrast(image: Any, n: int, y: int, x: Lanes, distance: int, brightness: Lanes) -> Lanes:
+    return squashed(magnitude(read(image, (n, y), beside(x, distance)) - brightness), 12)
+
+
+@inlined
 def _describe(
     n: int, y: int, x: Lanes, image: Any, right: Any, cues: Any, full: Any, half: Any, first: int, cells: Any
 ) -> Any:
@@ -97,15 +102,21 @@ def _describe(
         squashed(magnitude(brightness - near_brightness), 12),
         _mismatch(right, n, y, x, own, brightness),
         _mismatch(right, n, y, x, far, brightness),
-        squashed(magnitude(read(full, (n, y - 7), x) - own), 2)
-        + squashed(magnitude(read(full, (n, y + 7), x) - own), 2),
+        # A pole goes on upwards and downwards, and looks unlike what is on both its sides. Its halo does not.
+        squashed(magnitude(read(full, (n, y - 5), x) - own) + magnitude(read(full, (n, y + 5), x) - own), 2),
+        squashed(minimum(magnitude(read(full, (n, y - 13), x) - own), magnitude(read(full, (n, y + 13), x) - own)), 1),
+        squashed(read(full, (n, y), beside(x, -5)) - own, 2),
+        squashed(read(full, (n, y), beside(x, 5)) - own, 2),
+        _contrast(image, n, y, x, -3, brightness),
+        _contrast(image, n, y, x, 3, brightness),
         far_logit / 4,
         near_logit / 4,
         squashed(before, 2),
         squashed(after, 2),
         squashed(magnitude(above) + magnitude(below), 3),
         squashed(magnitude(2 * read(half, (n, y // 2), coarser(x, 0, 2)) - own), 2),
-        squashed(magnitude(read(image, (n, y), beside(x, 1)) - read(image, (n, y), beside(x, -1))), 12),
+        _contrast(image, n, y, x, -1, brightness),
+        _contrast(image, n, y, x, 1, brightness),
         squashed(magnitude(read(cells, (n, DISPARITY, y // CELL), coarser(x, 0, 4)) - own), 1.5),
     )
     return (own, far, near, slope), cost_cues(cues, n, y, x) + features
@@ -113,20 +124,10 @@ def _describe(
 
 @Stage
 def _write_cues(
-    _worker: int,
-    n: int,
-    y: int,
-    x: Lanes,
-    image: Any,
-    right: Any,
-    cues: Any,
-    full: Any,
-    half: Any,
-    first: int,
-    cells: Any,
-    out: Any,
-) -> None:
-    choices, features = _describe(n, y, x, image, right, cues, full, half, first, cells)
+    _worker: int, n: int, y: int, x: Lanes, image: Any, right: Any, cues: Any, full: Any, half: Any, first: int,
+    cells: Any, rows: Any, out: Any,
+) -> None:  # fmt: skip
+    choices, features = _describe(n, rows[y], x, image, right, cues, full, half, first, cells)
     planes = choices + features
     for plane in range(len(planes)):
         write(out, (n, plane, y), x, planes[plane])
@@ -163,17 +164,19 @@ class PixelHead(nn.Module):
         self.gain = nn.Parameter(torch.full((len(TOLERANCES),), 0.5))  # of the winning score, in each rating
         self._packed: dict[int, list[Tensor]] = {}
 
-    def forward(self, match: Match, cells: Tensor) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+    def forward(self, match: Match, cells: Tensor, region: Region) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         """The disparity, the logits for all tolerances, and the `choices` with their `scores`."""
         batch, height, width = match.disparity.shape
-        planes = match.disparity.new_empty(batch, CHOICES + CUES, height, width)
-        _write_cues(planes, *_match_arguments(match), cells.detach(), planes)
-        context = _mix(self.entry.weight[:, CUES:], self.entry.bias, cells[:, LOGIT:])
-        context = interpolate(context, scale_factor=CELL)[..., :height, :width]
-        hidden = (_mix(self.entry.weight[:, :CUES], None, planes[:, CHOICES:]) + context).relu()
-        hidden = _mix(self.middle.weight, self.middle.bias, hidden).relu()
+        rows, columns = torch.arange(height, device=cells.device)[region[0]].contiguous(), region[1]
+        planes = match.disparity.new_empty(batch, CHOICES + CUES, len(rows), width)
+        _write_cues(planes, *_match_arguments(match), cells.detach(), rows, planes)
+        planes, cell_rows = planes[..., columns], rows // CELL
+        context = mix_planes(self.entry.weight[:, CUES:], self.entry.bias, cells[:, LOGIT:].index_select(2, cell_rows))
+        context = torch.stack([context] * CELL, -1).flatten(3)[..., :width][..., columns]
+        hidden = (mix_planes(self.entry.weight[:, :CUES], None, planes[:, CHOICES:]) + context).relu()
+        hidden = mix_planes(self.middle.weight, self.middle.bias, hidden).relu()
         scores, residual, ratings = (
-            _mix(self.last.weight, self.last.bias, hidden).float().split([CHOICES, 1, len(TOLERANCES)], 1)
+            mix_planes(self.last.weight, self.last.bias, hidden).float().split([CHOICES, 1, len(TOLERANCES)], 1)
         )
         choices = torch.cat([planes[:, :1] + residual, planes[:, 1:CHOICES]], 1)
         top_score, chosen = scores.detach().max(1, keepdim=True)
@@ -198,10 +201,3 @@ class PixelHead(nn.Module):
             logit,
         )
         return disparity, logit
-
-
-def _mix(weight: Tensor, bias: Tensor | None, planes: Tensor) -> Tensor:
-    """A linear layer over the channels. It keeps the pixels contiguous, which layers this narrow need for speed."""
-    weights, rows = weight.expand(len(planes), -1, -1), planes.flatten(2)
-    mixed = torch.bmm(weights, rows) if bias is None else torch.baddbmm(bias[:, None], weights, rows)
-    return mixed.unflatten(2, planes.shape[2:])

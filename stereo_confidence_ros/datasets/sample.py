@@ -20,6 +20,7 @@ class Sample:
     truth: np.ndarray | None = None  # float32 x_left - x_right, NaN where unknown
     visible: np.ndarray | None = None  # bool: not occluded in the right view
     camera: StereoCamera | None = None
+    time: float | None = None  # seconds into a recording
 
 
 @dataclass(frozen=True)

@@ -83,5 +83,7 @@ def summarise(frames: list[dict[str, float]]) -> dict[str, float | None]:
         "wrong_vs_sgbm": ("wrong_at_sgbm_density", "sgbm_wrong"),
     }
     return mean | {
-        name: mean[top] / mean[under] if mean[under] else None for name, (top, under) in ratios.items() if top in mean
+        name: mean[top] / mean[under] if mean[under] else None
+        for name, (top, under) in ratios.items()
+        if {top, under} <= set(mean)
     }

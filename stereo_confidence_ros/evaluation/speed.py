@@ -18,7 +18,7 @@ from ..datasets.scenes import Dice, photograph, render_scenes
 from ..depth import triangulate
 from ..gpu_check import confidence_gap
 from ..images import check_size, grey
-from ..matching import Needs, make_matcher
+from ..matching import Needs
 from ..pipeline import StereoPipeline
 from ..settings import Settings
 from .peer import make_sgbm
@@ -64,7 +64,7 @@ def _scene(width: int, height: int, settings: Settings) -> list[np.ndarray]:
 
 def _stages(pipeline: StereoPipeline, views: list[Tensor], camera: StereoCamera) -> dict[str, Callable[[], Any]]:
     settings, no_mask = pipeline.settings, views[0].new_empty(0, 0, 0)
-    bare, search = make_matcher(settings.matcher, Needs()), (settings.min_disparity, settings.disparity_range)
+    bare, search = pipeline.matching.matcher(Needs()), (settings.min_disparity, settings.disparity_range)
     match, tolerance = pipeline.match(views), settings.error_tolerance / settings.downscale
     disparity, logit = pipeline.model.estimate(match, tolerance, settings.adaptive_threshold)
     cut = cut_to_budget(logit, no_mask, settings.min_confidence, settings.error_budget)

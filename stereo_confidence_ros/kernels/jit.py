@@ -19,6 +19,7 @@ numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
 # Numba's last-resort thread pool aborts the process if two threads launch parallel kernels at once.
 _LAUNCH = threading.Lock()
+_told = threading.local()
 
 CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 FLOAT_LANES = 16 if "+avx512f" in CPU_FEATURES else 8
@@ -63,7 +64,9 @@ def cpu_kernel(function: Callable[..., None], name: str) -> Callable[..., None]:
     def launch(*arguments: Any) -> None:
         arrays = [argument.numpy() if isinstance(argument, torch.Tensor) else argument for argument in arguments]
         with _LAUNCH if _threading_layer() == "workqueue" else nullcontext():
-            numba.set_num_threads(thread_count())
+            if getattr(_told, "threads", 0) != (threads := thread_count()):  # telling Numba takes a lock
+                numba.set_num_threads(threads)
+                _told.threads = threads
             compiled(*arrays)
 
     return launch

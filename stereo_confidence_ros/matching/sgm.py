@@ -1,5 +1,6 @@
 """Census semi-global matching with sub-pixel disparity, on the device that holds the images."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -21,18 +22,34 @@ def _interpolate(_worker: int, n: int, y: int, x: Lanes, cues: Any, min_disparit
     write(disparity, (n, y), x, read(cues, (n, WINNER, y), x) + min_disparity + (below - above) / (2 * rise))
 
 
-class Sgm:
-    """A `Matcher`. One instance serves one thread at a time."""
+def sub_pixel(cues: torch.Tensor, min_disparity: int) -> torch.Tensor:
+    disparity = cues.new_empty(cues[:, 0].shape, dtype=torch.float32)
+    _interpolate(disparity, cues, float(min_disparity), disparity)
+    return disparity
 
-    def __init__(self, profile: Profile, needs: Needs) -> None:
-        self._profile, self._needs = profile, needs
+
+class Sgm:
+    """A `Matcher`. One instance serves one thread at a time.
+
+    `encode` replaces the census at full size: it maps views to uint8 N x bytes x H x W codes.
+    """
+
+    def __init__(
+        self, profile: Profile, needs: Needs, encode: Callable[[torch.Tensor], torch.Tensor] | None = None
+    ) -> None:
+        self._profile, self._needs, self._encode = profile, needs, encode
         self._cpu_kernels = CpuKernels(profile)
 
     def __call__(self, left: torch.Tensor, right: torch.Tensor, min_disparity: int, disparity_range: int) -> Match:
-        halved = None
-        if self._needs.halved:
-            halved = self._match(shrunk(left, 2), shrunk(right, 2), *scaled_search(min_disparity, disparity_range, 2))
-        return self._match(left, right, min_disparity, disparity_range, self._needs.curve, halved)
+        halved = self.at_half_size(left, right, min_disparity, disparity_range)
+        codes = (self._encode(left), self._encode(right)) if self._encode else (left, right)
+        return self._match(left, right, min_disparity, disparity_range, self._needs.curve, halved, codes)
+
+    def at_half_size(self, left: torch.Tensor, right: torch.Tensor, first: int, count: int) -> Match | None:
+        """None unless it is needed."""
+        if not self._needs.halved:
+            return None
+        return self._match(shrunk(left, 2), shrunk(right, 2), *scaled_search(first, count, 2))
 
     def _match(
         self,
@@ -42,6 +59,7 @@ class Sgm:
         count: int,
         with_curve: bool = False,
         halved: Match | None = None,
+        codes: tuple[torch.Tensor, torch.Tensor] | None = None,
     ) -> Match:
         batch, height, width = left.shape
         cues = left.new_empty((batch, CUE_COUNT, height, width), dtype=torch.int16)
@@ -49,9 +67,7 @@ class Sgm:
         if left.is_cuda:
             from .sgm_cuda import fill_planes
 
-            fill_planes(self._profile, left, right, first, count, cues, curve)
+            fill_planes(self._profile, left, codes or (left, right), first, count, cues, curve)
         else:
-            self._cpu_kernels(left, right, first, count, cues, curve)
-        disparity = torch.empty_like(left, dtype=torch.float32)
-        _interpolate(disparity, cues, float(first), disparity)
-        return Match(left, right, disparity, cues, first, count, curve if with_curve else None, halved)
+            self._cpu_kernels(left, codes or (left, right), first, count, cues, curve)
+        return Match(left, right, sub_pixel(cues, first), cues, first, count, curve if with_curve else None, halved)

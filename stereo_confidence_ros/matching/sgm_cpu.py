@@ -46,8 +46,11 @@ _transform = cpu_kernel(_census_kernel, "census")
 
 def _census(images: np.ndarray, offsets: Any, margin: int, mirrored: bool) -> np.ndarray:
     """N x H x bytes x (W + margins): one plane per byte, so that a byte of many pixels loads as one vector."""
-    batch, height, width = images.shape
+    batch, height, width = len(images), *images.shape[-2:]
     census = np.empty((batch, height, len(offsets) // 8, width + 2 * margin + CENSUS_LANES), np.uint8)
+    if images.ndim == 4:  # codes already
+        census[..., margin : margin + width] = images.swapaxes(1, 2)[..., :: -1 if mirrored else 1]
+        return census
     for image, out in zip(images, census, strict=True):
         border = (CENSUS_REACH, CENSUS_REACH, CENSUS_REACH, CENSUS_REACH + CENSUS_LANES)
         padded = cv2.copyMakeBorder(cv2.flip(image, 1) if mirrored else image, *border, cv2.BORDER_REPLICATE)
@@ -207,13 +210,14 @@ class CpuKernels:
         self._memory: np.ndarray = np.empty(0, np.uint8)
 
     def __call__(
-        self, left: torch.Tensor, right: torch.Tensor, first: int, count: int, cues: torch.Tensor, curve: torch.Tensor
+        self, left: torch.Tensor, views: Any, first: int, count: int, cues: torch.Tensor, curve: torch.Tensor
     ) -> None:
+        """`views` are the two images, or their codes."""
         profile, (batch, height, width) = self._profile, left.shape
         lanes = next(lanes for lanes in VECTOR_WIDTHS if lanes >= count)
         margin, rows, slants = lanes + abs(first), band_rows(height), profile.axes - 1
-        left_census = _census(left.numpy(), profile.census, 0, mirrored=False)
-        right_census = _census(right.numpy(), profile.census, margin, mirrored=True)
+        left_census = _census(views[0].numpy(), profile.census, 0, mirrored=False)
+        right_census = _census(views[1].numpy(), profile.census, margin, mirrored=True)
         outside = np.ones(right_census.shape[-1], np.uint8)
         outside[margin : margin + width] = 0
         inputs = (jump_penalties(profile, left).numpy(), left_census, right_census, outside, margin + width - 1 + first)

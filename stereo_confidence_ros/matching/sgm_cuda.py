@@ -254,9 +254,14 @@ def _winner_kernel(pairs: int, paths: int, with_curve: bool) -> Any:
 
 
 def _census(profile: Profile, images: torch.Tensor, margin: int) -> torch.Tensor:
-    batch, height, width = images.shape
+    batch, height, width = len(images), *images.shape[-2:]
     codes = images.new_empty((batch, height, width + 2 * margin), dtype=torch.int32)
     outside = -1 << (32 - profile.outside_cost)  # negative, and has as many bits set as it costs
+    if images.ndim == 4:  # codes already, in bytes
+        codes.fill_(outside)[..., margin : margin + width] = sum(
+            byte.int() << 8 * n for n, byte in enumerate(images.unbind(1))
+        )
+        return codes.view(-1)
     grid = (-(-codes.shape[2] // 128), height, batch)
     launch(_census_kernel(profile.census), grid, 128, images, margin, outside, codes)
     return codes.view(-1)
@@ -265,17 +270,17 @@ def _census(profile: Profile, images: torch.Tensor, margin: int) -> torch.Tensor
 def fill_planes(
     profile: Profile,
     left: torch.Tensor,
-    right: torch.Tensor,
+    views: tuple[torch.Tensor, torch.Tensor],
     first: int,
     count: int,
     cues: torch.Tensor,
     curve: torch.Tensor,
 ) -> None:
-    """Fills the integer planes of a `Match`."""
+    """Fills the integer planes of a `Match`. `views` are the two images, or their codes."""
     batch, height, width = left.shape
     pairs = next(pairs for pairs in (1, 2, 4, 8) if 64 * pairs >= count)
     margin, rows, slants, paths = 64 * pairs + abs(first), band_rows(height), profile.axes - 1, 2 * profile.axes
-    codes = _census(profile, left, 0), _census(profile, right, margin)
+    codes = _census(profile, views[0], 0), _census(profile, views[1], margin)
     jumps = jump_penalties(profile, left).view(-1)
     volumes = left.new_empty(left.numel() * paths * ((pairs + 1) // 2) * 32, dtype=torch.uint32)
 

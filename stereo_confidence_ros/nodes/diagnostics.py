@@ -1,6 +1,5 @@
 """Collecting what happened since the last report, and publishing it on /diagnostics and in the log."""
 
-import re
 import threading
 import time
 from statistics import median
@@ -8,20 +7,14 @@ from statistics import median
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
-from ..streams.messages import Result
-from ..streams.status import Level, Problem, figures_of, problems_of
-
-
-def _gist(problem: Problem) -> str:
-    """Without the figures, which change from frame to frame."""
-    return re.sub(r"[-+]?\b[\d.]+\b", "", problem.message)
+from ..streams.status import Level, Problem
 
 
 class Diagnostics:
     """The `note` methods may be called from any thread."""
 
-    def __init__(self, node: Node) -> None:
-        self._node, self._lock = node, threading.Lock()
+    def __init__(self, node: Node, subject: str) -> None:
+        self._node, self._subject, self._lock = node, subject, threading.Lock()
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._problems: dict[str, Problem] = {}
         self._of_last_frame: list[Problem] = []
@@ -33,13 +26,12 @@ class Diagnostics:
 
     def note_problem(self, problem: Problem) -> None:
         with self._lock:
-            self._problems[_gist(problem)] = problem
+            self._problems[problem.gist] = problem
 
-    def note_result(self, result: Result, seconds: float) -> None:
-        problems = problems_of(result)
+    def note_frame(self, problems: list[Problem], figures: dict[str, str], seconds: float) -> None:
         with self._lock:
-            self._problems |= {_gist(problem): problem for problem in problems}
-            self._of_last_frame, self._figures = problems, figures_of(result)
+            self._problems |= {problem.gist: problem for problem in problems}
+            self._of_last_frame, self._figures = problems, figures
             self._pipeline_times.append(seconds)
 
     def note_latency(self, seconds: float) -> None:
@@ -53,7 +45,7 @@ class Diagnostics:
     def report(self, standing: list[Problem], when_well: str, device: str, counts: dict[str, int]) -> None:
         with self._lock:
             now = time.monotonic()
-            noted = {_gist(problem): problem for problem in standing + self._of_last_frame} | self._problems
+            noted = {problem.gist: problem for problem in standing + self._of_last_frame} | self._problems
             values = {"rate_hz": f"{len(self._pipeline_times) / (now - self._since):.1f}"}
             for name, seconds in (("latency_ms", self._latencies), ("pipeline_ms", self._pipeline_times)):
                 values[name] = f"{1000 * median(seconds):.1f}" if seconds else "unknown"
@@ -63,7 +55,7 @@ class Diagnostics:
         self._log(problems, now)
         status = DiagnosticStatus(
             level=bytes([problems[0].level if problems else Level.OK]),
-            name=f"{self._node.get_fully_qualified_name()[1:]}: stereo",
+            name=f"{self._node.get_fully_qualified_name()[1:]}: {self._subject}",
             message="; ".join(problem.message for problem in problems) or when_well,
             hardware_id=device,
             values=[KeyValue(key=key, value=value) for key, value in values.items()],
@@ -76,8 +68,8 @@ class Diagnostics:
         """A problem is logged when it appears, and again only after half a minute without it."""
         self._logged_at = {gist: then for gist, then in self._logged_at.items() if now - then < 30}
         for problem in problems:
-            if _gist(problem) not in self._logged_at and problem.level == Level.ERROR:
+            if problem.gist not in self._logged_at and problem.level == Level.ERROR:
                 self._node.get_logger().error(problem.message)
-            elif _gist(problem) not in self._logged_at:
+            elif problem.gist not in self._logged_at:
                 self._node.get_logger().warning(problem.message)
-            self._logged_at[_gist(problem)] = now
+            self._logged_at[problem.gist] = now

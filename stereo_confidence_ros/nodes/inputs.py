@@ -18,6 +18,7 @@ from ..streams.rig import CameraModel
 from ..streams.status import Level, Problem
 from .running import message_class
 
+Receive = Callable[[Any], None]
 SILENCE = 2.0  # seconds without a message, after which an input counts as missing
 OVERRIDABLE = QoSOverridingOptions(
     [QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH, QoSPolicyKind.RELIABILITY, QoSPolicyKind.DURABILITY]
@@ -27,7 +28,7 @@ OVERRIDABLE = QoSOverridingOptions(
 class Input:
     """Reliable where every publisher is, because best effort loses large images; else best effort."""
 
-    def __init__(self, node: Node, topic: str, kind: str, depth: int, receive: Callable[[Any], None]) -> None:
+    def __init__(self, node: Node, topic: str, kind: str, depth: int, receive: Receive) -> None:
         self._node, self.topic, self._kind, self._depth, self._receive = node, topic, kind, depth, receive
         self.heard_at: float | None = None
         self._overridden = bool(node.get_parameters_by_prefix(f"qos_overrides.{topic}.subscription"))
@@ -84,6 +85,18 @@ class Input:
         return f"nothing publishes {self.topic}: start the camera, or remap the topic"
 
 
+def camera_inputs(
+    node: Node, folder: str, topic: str, transport: str, depth: int, on_image: Receive, on_info: Receive
+) -> tuple[Input, Input]:
+    """One camera's images and calibration, which is the sibling of the remapped images unless it is remapped too."""
+    suffix, kind = ("/compressed", messages.COMPRESSED) if transport == "compressed" else ("", messages.IMAGE)
+    image = node.resolve_topic_name(folder + topic).removesuffix("/compressed")
+    info = node.resolve_topic_name(f"{folder}camera_info")
+    if info == node.resolve_topic_name(f"{folder}camera_info", only_expand=True):
+        info = f"{image.rpartition('/')[0]}/camera_info"
+    return Input(node, image + suffix, kind, depth, on_image), Input(node, info, messages.INFO, 1, on_info)
+
+
 class StereoInputs:
     """Calls `on_pair` with each fresh pair of image messages. `models` holds the latest calibration."""
 
@@ -94,18 +107,12 @@ class StereoInputs:
         self._started = self._paired_at = time.monotonic()
         self._last_stamp = 0
         self._images, self._infos = [], []
-        suffix, kind = (
-            ("/compressed", messages.COMPRESSED) if options.image_transport == "compressed" else ("", messages.IMAGE)
-        )
+        topic, depth = "image_raw" if options.rectify else "image_rect", options.queue_size
         for side, name in enumerate(SIDES):
-            image = node.resolve_topic_name(
-                f"{name}/image_raw" if options.rectify else f"{name}/image_rect"
-            ).removesuffix("/compressed")
-            info = node.resolve_topic_name(f"{name}/camera_info")
-            if info == node.resolve_topic_name(f"{name}/camera_info", only_expand=True):
-                info = f"{image.rpartition('/')[0]}/camera_info"
-            self._images.append(Input(node, image + suffix, kind, options.queue_size, partial(self._on_image, side)))
-            self._infos.append(Input(node, info, messages.INFO, 1, partial(self._on_info, side)))
+            receivers = partial(self._on_image, side), partial(self._on_info, side)
+            image, info = camera_inputs(node, f"{name}/", topic, options.image_transport, depth, *receivers)
+            self._images.append(image)
+            self._infos.append(info)
 
     def follow_publishers(self) -> None:
         for each in self._images + self._infos:

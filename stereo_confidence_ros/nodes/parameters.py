@@ -1,15 +1,13 @@
 """ROS parameters that derive from the settings dataclasses. ROS has no None: 0 or an empty text stands for it."""
 
-from dataclasses import Field, fields, replace
+from dataclasses import Field, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 from rclpy.node import Node
 
-from ..settings import Checked, is_optional, rule_of, type_of
-
-Kind = TypeVar("Kind", bound=Checked)
+from ..settings import Kind, is_optional, rule_of, type_of
 
 
 def _to_ros(field: Field[Any], value: Any) -> Any:
@@ -30,14 +28,6 @@ def _descriptor(field: Field[Any], read_only: bool) -> ParameterDescriptor:
     return descriptor
 
 
-def changed(settings: Kind, values: dict[str, Any]) -> Kind:
-    """The settings with those of the parameter values that are theirs. Raises StereoError for an illegal one."""
-    own = {field: values[field.name] for field in fields(settings) if field.name in values}
-    return replace(
-        settings, **{f.name: None if is_optional(f) and value in (0, "") else value for f, value in own.items()}
-    )
-
-
 def given_parameters(node: Node) -> dict[str, Any]:
     return {name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()}
 
@@ -47,7 +37,7 @@ def declare(node: Node, defaults: Kind, live: tuple[str, ...] = ()) -> Kind:
 
     Given values are checked here and not by rclpy, which would refuse `max_depth: 5` for not being a float.
     """
-    settings = changed(defaults, given_parameters(node))
+    settings = defaults.changed(given_parameters(node))
     for field in fields(settings):
         if node.has_parameter(field.name):
             node.undeclare_parameter(field.name)

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from ..datasets import PairFiles, Sample, find_pairs
 from ..datasets.motorcycle import motorcycle
+from ..datasets.player import CAMERA_TOPICS, PlayerSettings, camera_messages
 from ..errors import StereoError
-from ..streams.player import CAMERA_TOPICS, PlayerSettings, camera_messages
 from .parameters import declare
 from .running import ManagedNode, make, message_class, run
 

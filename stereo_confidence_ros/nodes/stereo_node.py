@@ -19,10 +19,10 @@ from ..pipeline import StereoPipeline
 from ..settings import FIXED_SETTINGS, NodeSettings, Settings
 from ..streams.messages import TOPICS, Result
 from ..streams.processor import Processor
-from ..streams.status import Level, Problem
+from ..streams.status import Level, Problem, figures_of, problems_of
 from .diagnostics import Diagnostics
 from .inputs import OVERRIDABLE, StereoInputs
-from .parameters import changed, declare, given_parameters
+from .parameters import declare, given_parameters
 from .running import ManagedNode, make, message_class, run
 from .worker import Worker
 
@@ -40,7 +40,7 @@ class StereoNode(ManagedNode):
         options = declare(self, NodeSettings(), LIVE_OPTIONS)
         self._mention_ignored_parameters()
         self._processor = Processor(StereoPipeline(self._settings), options)
-        self._diagnostics = Diagnostics(self)
+        self._diagnostics = Diagnostics(self, "stereo")
         self._outputs = {
             name: self.create_publisher(
                 message_class(topic.type), name, OUTPUT_DEPTH, qos_overriding_options=OVERRIDABLE
@@ -78,7 +78,7 @@ class StereoNode(ManagedNode):
     def _on_parameters(self, parameters: list[Any]) -> SetParametersResult:
         values = {parameter.name: parameter.value for parameter in parameters}
         try:
-            settings, options = changed(self._settings, values), changed(self._processor.options, values)
+            settings, options = self._settings.changed(values), self._processor.options.changed(values)
         except StereoError as error:
             return SetParametersResult(successful=False, reason=str(error))
         self._processor.options = options
@@ -117,7 +117,7 @@ class StereoNode(ManagedNode):
             self._costmap.put((result, ["obstacles"], arrived))
         if others := [topic for topic in topics if topic != "obstacles"]:
             self._others.put((result, others, arrived))
-        self._diagnostics.note_result(result, seconds)
+        self._diagnostics.note_frame(problems_of(result), figures_of(result), seconds)
         self._describe_rig(result)
 
     def _publish(self, work: tuple[Result, list[str], float]) -> None:

@@ -16,6 +16,7 @@ from .obstacles import obstacle_points
 Make = Callable[..., Any]
 IMAGE, INFO, CLOUD = "sensor_msgs/msg/Image", "sensor_msgs/msg/CameraInfo", "sensor_msgs/msg/PointCloud2"
 COMPRESSED, DISPARITY = "sensor_msgs/msg/CompressedImage", "stereo_msgs/msg/DisparityImage"
+TRANSFORMS = "tf2_msgs/msg/TFMessage"
 FLOAT32 = 7  # a PointField's datatype
 MAX_MILLIMETRES = 65535
 

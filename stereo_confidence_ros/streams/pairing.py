@@ -57,6 +57,9 @@ class Pairer:
             del queue[stamp]
         self.unpaired += len(stamps)
 
+    def waiting(self) -> int:
+        return sum(map(len, self._waiting))
+
     def skew(self) -> float | None:
         """How much later the right stamps are than the nearest left ones, in seconds."""
         lefts, rights = self._stamps

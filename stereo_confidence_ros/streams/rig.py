@@ -1,14 +1,22 @@
 """From two CameraInfo messages to the geometry of the images that really arrive, and to their rectification."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import cv2
 import numpy as np
 
+from ..calibration import read_calibration, read_camera_yaml
 from ..camera import StereoCamera
 from ..errors import StereoError
+from ..health import SIDES
+from ..images import eight_bit_pair
+from .decoding import decode
+from .messages import camera_info
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,22 @@ class CameraModel:
             "and binning and roi do not explain that"
         )
 
+    def pinhole(self, side: str, size: tuple[int, ...]) -> StereoCamera:
+        """This camera alone, so the baseline means nothing."""
+        with np.errstate(invalid="ignore"):
+            projection = self.to_image(side, (size[0], size[1])) @ np.reshape(self.p, (3, 4))
+        (fx, _, cx, _), (_, fy, cy, _), _ = projection.tolist()
+        return StereoCamera(size[0], size[1], fx, fy, cx, cy, baseline=1)
+
+
+def read_models(paths: Sequence[Path], view_shape: Sequence[int]) -> list[CameraModel]:
+    """The left and the right, from the files that `read_calibration` takes."""
+    camera = read_calibration(paths, view_shape)
+    if len(paths) == 2:
+        return [CameraModel(**read_camera_yaml(path)) for path in paths]
+    infos = (camera_info(lambda _, **fields: SimpleNamespace(**fields), None, camera, right) for right in (False, True))
+    return list(map(CameraModel.from_message, infos))
+
 
 @lru_cache(maxsize=4)
 def camera_for(left: CameraModel, right: CameraModel, size: tuple[int, int]) -> StereoCamera:
@@ -84,3 +108,22 @@ def _rectification(model: CameraModel, side: str, size: tuple[int, int]) -> tupl
 
 def rectified(view: np.ndarray, model: CameraModel, side: str) -> np.ndarray:
     return cv2.remap(view, *_rectification(model, side, (view.shape[1], view.shape[0])), cv2.INTER_LINEAR)
+
+
+def prepare_views(
+    pair: Sequence[Any], models: Sequence[CameraModel | None], rectify: bool
+) -> tuple[np.ndarray, np.ndarray, StereoCamera | None, str]:
+    """The rectified 8-bit views, and their camera or the reason that there is none."""
+    views = eight_bit_pair(decode(pair[0]), decode(pair[1]))
+    left, right = models
+    if left is None or right is None:
+        problem = f"no camera_info has come for the {SIDES[left is not None]} camera"
+        if rectify:
+            raise StereoError(f"cannot rectify: {problem}")
+        return *views, None, problem
+    if rectify:
+        views = rectified(views[0], left, "left"), rectified(views[1], right, "right")
+    try:
+        return *views, camera_for(left, right, (views[0].shape[1], views[0].shape[0])), ""
+    except StereoError as error:
+        return *views, None, str(error)

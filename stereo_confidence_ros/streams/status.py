@@ -1,5 +1,6 @@
 """What diagnostics say about a processed pair."""
 
+import re
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -17,6 +18,11 @@ class Level(IntEnum):
 class Problem(NamedTuple):
     level: Level
     message: str
+
+    @property
+    def gist(self) -> str:
+        """Without the figures, which change from frame to frame."""
+        return re.sub(r"[-+]?\b[\d.]+\b", "", self.message)
 
 
 def problems_of(result: Result) -> list[Problem]:

@@ -1,23 +1,22 @@
 """Training confidence models for a matcher."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, astuple, replace
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .. import weights
 from ..confidence import ConfidenceModel, load_model
-from ..datasets import PairFiles, find_pairs
+from ..confidence.estimator import Region
+from ..datasets import PairFiles
 from ..errors import StereoError
-from ..matching import Match, Needs, make_matcher
-from ..outputs import refuse_to_replace, write_whole
+from ..matching import Match, Needs, load_matcher
 from .confidence_losses import confidence_losses
 from .recipe import Recipe
 from .supply import PairStream, to_grey
-from .trainer import CHECKPOINT, Task, Trainer
+from .trainer import Task
 
 
 def _new_model(matcher: str, label: str, switches: dict[str, Any], start_from: Path | None) -> ConfidenceModel:
@@ -27,7 +26,7 @@ def _new_model(matcher: str, label: str, switches: dict[str, Any], start_from: P
     except (TypeError, ValueError) as error:
         raise StereoError(f"the switches of {label} do not fit it: {error}") from error
     if start_from:
-        earlier = load_model(matcher, name, start_from)
+        earlier = load_model(matcher, name, start_from, to_retrain=True)
         if earlier.architecture == model.architecture:
             return earlier
         if earlier.architecture | {"threshold": None} != model.architecture | {"threshold": None}:
@@ -37,59 +36,45 @@ def _new_model(matcher: str, label: str, switches: dict[str, Any], start_from: P
 
 
 class ConfidenceTask(Task):
-    def __init__(self, recipe: Recipe, files: Sequence[PairFiles], start_from: Path | None) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        files: Sequence[PairFiles],
+        start_from: Path | None,
+        place: Path | None,
+        new_stream: Callable[..., PairStream] = PairStream,
+    ) -> None:
+        """`place` is where a learned matcher's own weights may lie."""
         super().__init__()
+        self._new_stream, self._place, self._matching = new_stream, place, load_matcher(recipe.matcher, place)
         self._recipe, self._files, self._steps = recipe, files, 0
         self.named = {
             label: _new_model(recipe.matcher, label, switches, start_from) for label, switches in recipe.models.items()
         }
         self.models = nn.ModuleDict(self.named)
         needs = (astuple(model.estimator.needs) for model in self.named.values())
-        self._matcher = make_matcher(recipe.matcher, Needs(*map(any, zip(*needs, strict=True))))
+        self._needs = Needs(*map(any, zip(*needs, strict=True)))
 
     def start(self, seed: int, device: torch.device) -> None:
-        self._stream = PairStream(self._recipe.supply, self._files, seed, device)
+        self._matcher = self._matching.on(device).matcher(self._needs)
+        self._stream = self._new_stream(self._recipe.supply, self._files, seed, device, self._needs.colour)
 
-    def next_batch(self) -> tuple[Match, Tensor]:
+    def next_batch(self) -> tuple[Match, Tensor, Region]:
         pairs, search = next(self._stream)
         match = self._matcher(to_grey(pairs.left), to_grey(pairs.right), 0, search)
-        return replace(match, colour=pairs.left.permute(0, 2, 3, 1)), pairs.truth
+        return (
+            replace(match, colour=pairs.left.expand(-1, 3, -1, -1).permute(0, 2, 3, 1)),
+            pairs.truth,
+            self._stream.region(),
+        )
 
-    def forward(self, match: Match, truth: Tensor) -> dict[str, Tensor]:
+    def forward(self, match: Match, truth: Tensor, region: Region) -> dict[str, Tensor]:
         self._steps += 1
         return {
             f"{label}/{name}": loss
             for label, model in self.named.items()
-            for name, loss in confidence_losses(model.estimator(match), model.thresnet, truth, self._steps).items()
+            for name, loss in confidence_losses(model, match, truth, region, self._steps).items()
         }
 
-
-def train_confidence(
-    recipe: Recipe,
-    data: Sequence[Path],
-    out: Path,
-    device: str = "auto",
-    start_from: Path | None = None,
-    overwrite: bool = False,
-) -> list[Path]:
-    """Writes one weight file per model into `out`, and returns those that this process wrote."""
-    paths = {label: out / weights.file_name(recipe.matcher, label) for label in recipe.models}
-    refuse_to_replace(list(paths.values()), overwrite)
-    files = [pair for root in data for pair in find_pairs(root, need_truth=True)]
-    files = [pair for pair in files if not set(pair.name.split("/")) & set(recipe.leave_out)]
-    run = asdict(recipe) | {"data": [root.resolve().name for root in data], "pairs": len(files)}
-    if start_from:
-        run["started_from"] = [
-            weights.read(weights.find(recipe.matcher, label.partition("-")[0], start_from))[0].recipe
-            for label in recipe.models
-        ]
-    trainer = Trainer(recipe.schedule, device)
-    task = ConfidenceTask(recipe, files, start_from)
-    out.mkdir(parents=True, exist_ok=True)
-    progress = trainer.fit(task, out, run | {"schedule": recipe.schedule.seed})
-    if not trainer.is_main:
-        return []
-    for label, model in task.named.items():
-        write_whole(paths[label], model.encode(run | {"seconds": round(progress.seconds)}, progress.steps))
-    (out / CHECKPOINT).unlink(missing_ok=True)
-    return list(paths.values())
+    def encode(self, label: str, run: dict[str, Any], steps: int) -> bytes:
+        return self.named[label].encode(run, steps, self._place)

@@ -6,7 +6,9 @@ from typing import Any
 
 from ..calibration import read_yaml
 from ..errors import StereoError
+from ..matching.learned.networks import NETWORKS as MATCHER_NETWORKS
 from ..settings import MATCHERS, MEASURES, NETWORKS, Checked, setting
+from ..weights import MATCHER
 
 SHIPPED = Path(__file__).parent / "recipes"
 
@@ -20,7 +22,7 @@ class Schedule(Checked):
     learning_rate: float = setting(3e-3, "The peak rate.", limits=(1e-8, 1))
     weight_decay: float = setting(0.01, "On weight matrices.", limits=(0, 1))
     seed: int = setting(0, "Of the initial weights and the data.", limits=(0, 2**31))
-    mixed_precision: bool = setting(True, "Use bfloat16 on a GPU.")
+    mixed_precision: bool = setting(True, "Use bfloat16 on a GPU, and on a CPU that has it.")
     checkpoint_seconds: float = setting(60.0, "The time between checkpoints.", limits=(0, 1e6))
 
 
@@ -34,6 +36,9 @@ class Supply(Checked):
     real_share: float = setting(0.25, "The share cut from the given data sets; the rest is generated.", limits=(0, 1))
     hopeless_share: float = setting(0.1, "The share that is spoiled in whole or in part.", limits=(0, 1))
     reuse: int = setting(12, "How often a scene is photographed, on average.", limits=(1, 1e6))
+    widest_range: int = setting(256, "The most disparities to search.", choices=(64, 128, 256))
+    window: int = setting(2048, "A model learns from a square of at most this side in each pair.", limits=(32, 2048))
+    row_step: int = setting(1, "And from every nth row of it, which spares work at full size.", choices=(1, 2, 4, 8))
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,12 @@ class Recipe:
     schedule: Schedule
     supply: Supply
     leave_out: tuple[str, ...] = ()  # names of scenes
+    frozen: tuple[str, ...] = ()  # the parts of a matcher that stay as they were started from
+    fresh: tuple[str, ...] = ()  # and those that start anew
+
+    @property
+    def trains_matcher(self) -> bool:
+        return all(label.partition("-")[0] == MATCHER for label in self.models)
 
 
 def _section(kind: Any, values: Any, path: Path) -> Any:
@@ -64,17 +75,18 @@ def read_recipe(name: str) -> Recipe:
         raise StereoError(f"matcher in {path} must be one of {', '.join(MATCHERS)}")
     if not (isinstance(models, dict) and models and all(isinstance(each or {}, dict) for each in models.values())):
         raise StereoError(f"models in {path} must map names to switches, such as `laf_fast: {{}}`")
+    of_matcher = content["matcher"] in MATCHER_NETWORKS and str(next(iter(models))).startswith(MATCHER)
+    kinds = (MATCHER,) if of_matcher else NETWORKS + MEASURES
     for label in models:
-        if str(label).partition("-")[0] not in NETWORKS + MEASURES or not str(label).replace("-", "_").isidentifier():
-            raise StereoError(
-                f"{label} in {path} is not one of {', '.join(NETWORKS + MEASURES)}, with an optional -suffix"
-            )
-    if not isinstance(content.get("leave_out", []), list):
-        raise StereoError(f"leave_out in {path} must be a list of scene names")
+        if str(label).partition("-")[0] not in kinds or not str(label).replace("-", "_").isidentifier():
+            raise StereoError(f"{label} in {path} is not one of {', '.join(kinds)}, with an optional -suffix")
+    lists = {key: content.get(key, []) for key in ("leave_out", "frozen", "fresh")}
+    if not all(isinstance(names, list) for names in lists.values()):
+        raise StereoError(f"{', '.join(lists)} in {path} must be lists of names")
     return Recipe(
         content["matcher"],
         {label: switches or {} for label, switches in models.items()},
         Schedule(**_section(Schedule, content.get("schedule", {}), path)),
         Supply(**_section(Supply, content.get("supply", {}), path)),
-        tuple(map(str, content.get("leave_out", ()))),
+        *(tuple(map(str, names)) for names in lists.values()),
     )

@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 
 from ..datasets import PairFiles, Sample
-from ..datasets.scenes import Dice, Pairs, photograph, render_scenes, spoil
+from ..datasets.scenes import Dice, Pairs, joined, photograph, render_scenes, spoil
 from ..images import eight_bit_pair, rgb
 from .recipe import Supply
 
 RANGES = (64, 64, 128, 128, 128, 256)
 SCENE_RANGE = 160  # a wider search rarely comes with a scene that fills it
-POOL_BATCHES = 64
+POOL_PAIRS = 512
+FRESH_PAIRS = 24  # rendered together, as they share the cost of their textures
 
 
 def cut_pair(sample: Sample, size: tuple[int, int], disparity_range: int, chance: random.Random) -> list[np.ndarray]:
@@ -44,7 +45,10 @@ def cut_pair(sample: Sample, size: tuple[int, int], disparity_range: int, chance
 class PairStream:
     """Rendering costs more than a training step, so scenes wait in a pool and are photographed several times."""
 
-    def __init__(self, supply: Supply, files: Sequence[PairFiles], seed: int, device: torch.device) -> None:
+    def __init__(
+        self, supply: Supply, files: Sequence[PairFiles], seed: int, device: torch.device, colour: bool
+    ) -> None:
+        self._colour = colour
         self._supply, self._files, self._size = supply, files, (supply.height, supply.width)
         self._dice, self._chance = Dice.seeded(seed, device), random.Random(seed)
         self._load = lru_cache(maxsize=64)(PairFiles.load)
@@ -52,8 +56,8 @@ class PairStream:
 
     def __next__(self) -> tuple[Pairs, int]:
         """A batch, and the disparity range to search in it."""
-        supply, search = self._supply, self._chance.choice(RANGES)
-        if search not in self._pools or self._chance.random() < 1 / supply.reuse:
+        supply, search = self._supply, min(self._chance.choice(RANGES), self._supply.widest_range)
+        if search not in self._pools or self._chance.random() < supply.batch / (FRESH_PAIRS * supply.reuse):
             self._refill(search)
         pool = self._pools[search]
         chosen = self._dice.of(supply.batch).index(len(pool.truth))
@@ -62,18 +66,27 @@ class PairStream:
             pairs = Pairs(*(part.flip(-2) for part in pairs))
         return spoil(self._dice, photograph(self._dice, pairs), supply.hopeless_share, search), search
 
+    def region(self) -> tuple[slice, slice]:
+        """The rows and columns of the next batch to learn from."""
+        supply, (height, width) = self._supply, self._size
+        rows, columns = min(supply.window, height), min(supply.window, width)
+        top = self._chance.randint(0, height - rows)
+        left = self._chance.randint(0, width - columns)
+        first = top + self._chance.randrange(supply.row_step)
+        return slice(first, top + rows, supply.row_step), slice(left, left + columns)
+
     def _refill(self, search: int) -> None:
         supply, scene_range = self._supply, min(search, SCENE_RANGE)
-        real = sum(self._chance.random() < supply.real_share for _ in range(supply.batch)) if self._files else 0
+        real = sum(self._chance.random() < supply.real_share for _ in range(FRESH_PAIRS)) if self._files else 0
         fresh = [self._real_pairs(real, scene_range)] if real else []
-        if real < supply.batch:
+        if real < FRESH_PAIRS:
             photographs = fresh[0].left if fresh else None
-            fresh.append(render_scenes(self._dice, supply.batch - real, self._size, scene_range, photographs))
+            fresh.append(render_scenes(self._dice, FRESH_PAIRS - real, self._size, scene_range, photographs))
+        if not self._colour:
+            fresh = [Pairs(to_grey(left)[:, None], to_grey(right)[:, None], truth) for left, right, truth in fresh]
         if search in self._pools:
             fresh.append(self._pools[search])
-        self._pools[search] = Pairs(
-            *(torch.cat(parts)[: POOL_BATCHES * supply.batch] for parts in zip(*fresh, strict=True))
-        )
+        self._pools[search] = Pairs(*(part[:POOL_PAIRS] for part in joined(fresh)))
 
     def _real_pairs(self, count: int, scene_range: int) -> Pairs:
         samples = (self._load(files) for files in self._chance.choices(self._files, k=count))
@@ -82,5 +95,7 @@ class PairStream:
 
 
 def to_grey(views: Tensor) -> Tensor:
-    """uint8 Nx3xHxW to NxHxW, with OpenCV's weights."""
+    """uint8 NxCxHxW to NxHxW, with OpenCV's weights."""
+    if views.shape[1] == 1:
+        return views[:, 0].contiguous()
     return (0.299 * views[:, 0] + 0.587 * views[:, 1] + 0.114 * views[:, 2]).round().byte().contiguous()

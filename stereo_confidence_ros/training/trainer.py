@@ -13,18 +13,22 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from ..errors import DeviceError, StereoError
+from ..kernels.jit import reuse_large_allocations
+from ..kernels.products import PAIRED
+from ..layers import channels_last
 from .checkpoint import Progress, load_checkpoint, save_checkpoint
 from .optimiser import Optimiser
 from .recipe import Schedule
 
 CHECKPOINT = "checkpoint.safetensors"
 WARM_UP = 0.03
-SETTLED = 0.85  # from here on batch norm uses its running statistics, as it will in use
 LOG_STEPS = 20
 
 
 class Task(nn.Module):
     """Holds the models under training. `forward` takes a batch and returns named losses, which are summed."""
+
+    settles_at = 0.85  # from this share of the training on, batch norm uses its running statistics, as it will in use
 
     def start(self, seed: int, device: torch.device) -> None:
         """Prepares the data."""
@@ -32,6 +36,10 @@ class Task(nn.Module):
 
     def next_batch(self) -> tuple[Any, ...]:
         raise NotImplementedError
+
+
+def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
+    return (values * weights).sum() / (weights.sum() * values.numel() / weights.numel()).clamp(min=1)
 
 
 def rate_factor(done: float) -> float:
@@ -47,17 +55,18 @@ class Trainer:
         self._schedule = schedule
         self._accelerator = Accelerator(
             cpu=not on_gpu,
-            mixed_precision="bf16" if on_gpu and schedule.mixed_precision else "no",
+            mixed_precision="bf16" if schedule.mixed_precision and (on_gpu or PAIRED) else "no",
             kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)],
         )
         self.is_main = self._accelerator.is_main_process
+        reuse_large_allocations()
         torch.manual_seed(schedule.seed)
         torch.backends.cudnn.benchmark = True
 
     def fit(self, task: Task, out: Path, run: Any) -> Progress:
         """Trains in place, from the checkpoint in `out` if there is one. `run` is what must not change in between."""
         accelerator, checkpoint = self._accelerator, out / CHECKPOINT
-        task.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        channels_last(task.to(accelerator.device))
         optimiser = Optimiser(task, self._schedule.weight_decay)
         progress = load_checkpoint(checkpoint, task, optimiser, run) if checkpoint.exists() else Progress()
         task.start(hash((self._schedule.seed, accelerator.process_index, progress.steps)) % 2**32, accelerator.device)
@@ -98,8 +107,8 @@ class Trainer:
 
     def _step(self, task: Task, prepared: nn.Module, optimiser: Optimiser, done: float) -> dict[str, Tensor]:
         for module in task.modules():
-            if isinstance(module, nn.BatchNorm2d):
-                module.training, module.momentum = done < SETTLED and module.weight.requires_grad, 0.02
+            if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
+                module.training, module.momentum = done < task.settles_at and module.weight.requires_grad, 0.02
         losses = prepared(*task.next_batch())
         task.zero_grad()
         self._accelerator.backward(sum(losses.values()))

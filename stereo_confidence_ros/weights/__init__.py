@@ -6,18 +6,22 @@ card and the tensors.
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import safetensors
 import safetensors.torch
 from torch import Tensor, nn
 
 from ..errors import StereoError
+from ..outputs import weight_name
 
 FORMAT_VERSION = "1"
 SHIPPED = Path(__file__).parent
+MATCHER = "matcher"
+Model = TypeVar("Model", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -25,22 +29,21 @@ class Card:
     """What a weight file holds and how it came about."""
 
     matcher: str
-    confidence: str
+    model: str  # a confidence, or MATCHER for the matcher itself; without a matcher, mono or a backbone
     calibrated_on: dict[str, Any]  # the matcher's signature and the version of the cues
     architecture: dict[str, Any]
     recipe: dict[str, Any]
     steps: int
 
 
-def file_name(matcher: str, confidence: str) -> str:
-    return f"{matcher}.{confidence}.safetensors"
-
-
-def find(matcher: str, confidence: str, place: Path) -> Path:
+def find(matcher: str, confidence: str, place: Path, any_matcher: bool = False) -> Path:
     """`place` itself, or the file for this combination if it is a folder."""
-    path = place / file_name(matcher, confidence)
+    path = place / weight_name(matcher, confidence)
+    if any_matcher and not path.exists():
+        path = min(place.glob(weight_name("*", confidence)), default=path)
     if place.is_dir() and not path.exists():
-        offered = [" with ".join(other.name.split(".")[:2]) for other in sorted(place.glob(file_name("*", "*")))]
+        others = (other.name.split(".")[:2] for other in sorted(place.glob(weight_name("*", "*"))))
+        offered = [" with ".join(names) for names in others if names[1] != MATCHER]
         raise StereoError(
             f"confidence {confidence} is not calibrated for matcher {matcher}: there is no {path}. "
             f"That folder has {', '.join(offered) or 'no weights'}"
@@ -57,8 +60,9 @@ def _digest(card: str, tensors: dict[str, Tensor]) -> str:
 
 
 def _distinct_tensors(model: nn.Module) -> dict[str, Tensor]:
-    """Unlike `state_dict`, names a shared layer once."""
-    return {**dict(model.named_parameters()), **dict(model.named_buffers())}
+    """Unlike `state_dict`, names a shared layer once. A frozen backbone has a file of its own."""
+    named = (*model.named_parameters(), *model.named_buffers())
+    return {name: tensor for name, tensor in named if ".backbone." not in name}
 
 
 def encode(model: nn.Module, card: Card) -> bytes:
@@ -92,7 +96,24 @@ def read(path: Path) -> tuple[Card, dict[str, Tensor]]:
     return card, tensors
 
 
-def fill(model: nn.Module, tensors: dict[str, Tensor]) -> None:
+def checksum(path: Path) -> str:
+    """Of the tensors alone."""
+    return _digest("", read(path)[1])
+
+
+def built(path: Path, build: Callable[[], Model], tensors: dict[str, Tensor]) -> Model:
+    """The model that `build` makes, filled with the tensors that were read from `path`."""
+    try:
+        model = build()
+        _fill(model, tensors)
+    except StereoError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise StereoError(f"the weight file {path} cannot be used: {error}") from error
+    return model
+
+
+def _fill(model: nn.Module, tensors: dict[str, Tensor]) -> None:
     """Raises ValueError unless the tensors are exactly the model's."""
     expected = _distinct_tensors(model)
     if {name: value.shape for name, value in expected.items()} != {name: v.shape for name, v in tensors.items()}:

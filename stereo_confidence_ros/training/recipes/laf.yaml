@@ -1,8 +1,8 @@
-# Paper-size LAF-Net, and CCNN on the same pairs for the same steps.
+# Carries the networks of laf_paper over to the default matcher: pass their folder as --start-from.
 matcher: sgm
 models:
   laf: {}
   ccnn: {}
-schedule: {minutes: 3, learning_rate: 0.002}
-supply: {batch: 8, height: 192, width: 384, reuse: 6}
+schedule: {steps: 400, minutes: 240, learning_rate: 0.0015, weight_decay: 0.03}
+supply: {batch: 6, height: 128, width: 384, window: 72, reuse: 8, real_share: 0.35, hopeless_share: 0.15}
 leave_out: [Art, teddy]  # Middlebury 2014 repeats these two

@@ -3,6 +3,6 @@ matcher: sgm_paper
 models:
   laf: {}
   ccnn: {}
-schedule: {minutes: 3, learning_rate: 0.002}
-supply: {batch: 8, height: 192, width: 384, reuse: 6}
+schedule: {steps: 2600, minutes: 240, learning_rate: 0.004, weight_decay: 0.03}
+supply: {batch: 6, height: 128, width: 384, window: 72, reuse: 8, real_share: 0.35, hopeless_share: 0.06}
 leave_out: [Art, teddy]  # Middlebury 2014 repeats these two

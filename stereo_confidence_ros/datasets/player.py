@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets import Sample
 from ..settings import Checked, setting
-from . import messages
+from ..streams import messages
+from .sample import Sample
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,74 @@
+"""`stereo-confidence replay`"""
+
+import sys
+import time
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from tyro.conf import Positional
+
+from ..errors import StereoError
+from ..outputs import refuse_to_replace, staged_folder
+from .flags import BagFlags, MessageFlags, SettingFlags
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Process every stereo pair of a bag as stereo_node would, and write its topics to a new bag. Needs no ROS.
+
+    Example: stereo-confidence replay my_recording --out with_depth --video preview.mp4
+    """
+
+    bag: Positional[Path]
+    """A rosbag2 folder, or a .mcap, .db3 or ROS 1 .bag file."""
+    out: Path
+    """The new bag: a folder, or a bare file if it ends in .mcap or .db3."""
+    outputs: tuple[str, ...] = ("disparity", "confidence", "depth/image", "depth/camera_info")
+    """Which of stereo_node's topics to write, or all."""
+    video: Path | None = None
+    """Also write a preview, as .mp4, .webm or .avi."""
+    storage: Literal["mcap", "sqlite3"] = "mcap"
+    """Of a folder. Humble plays MCAP only with rosbag2_storage_mcap installed."""
+    overwrite: bool = False
+    """Replace an earlier output of the same name."""
+    source: BagFlags = field(default_factory=BagFlags)
+    messages: MessageFlags = field(default_factory=MessageFlags)
+    settings: SettingFlags = field(default_factory=SettingFlags)
+
+    def run(self) -> None:
+        from ..streams.bags.pairs import open_pairs
+        from ..streams.bags.writing import new_bag
+        from ..streams.messages import TOPICS
+        from ..streams.video import Video
+
+        settings = self.settings.checked()
+        if not self.outputs or set(self.outputs) - {"all", *TOPICS}:
+            raise StereoError(f"--outputs takes all, or some of {', '.join(TOPICS)}; not {' '.join(self.outputs)!r}")
+        topics = [topic for topic in TOPICS if {topic, "all"} & set(self.outputs)]
+        refuse_to_replace([self.video] if self.video else [], self.overwrite)
+        with ExitStack() as stack:
+            source = stack.enter_context(open_pairs(self.bag, self.source.checked(**vars(self.messages))))
+            if any(TOPICS[topic].metric for topic in topics):
+                source.require_calibration("only --outputs disparity confidence can be made")
+            writer = stack.enter_context(new_bag(self.out, self.storage, self.overwrite, source.bag.files))
+            video = None
+            if self.video:
+                folder = stack.enter_context(staged_folder(self.video.parent, self.overwrite))
+                video = stack.enter_context(closing(Video(folder / self.video.name, source.rate())))
+
+            from ..pipeline import StereoPipeline  # after the checks, as PyTorch takes seconds to load
+            from ..streams.bags.replay import replay
+
+            pipeline = StereoPipeline(settings)
+            pipeline.warm_up()
+            began = time.perf_counter()
+            tally = replay(source, pipeline, topics, writer, video)
+        for note in source.notes() + tally.notes():
+            print(f"warning: {note}", file=sys.stderr)
+        print(
+            f"{tally.pairs} pairs of {' and '.join(source.topics.images)}{', rectified' * source.options.rectify}, "
+            f"{1000 * (time.perf_counter() - began) / tally.pairs:.1f} ms each; "
+            f"kept {tally.kept_share / tally.pairs:.1%} of the pixels; wrote {self.out}"
+        )

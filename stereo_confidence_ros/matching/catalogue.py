@@ -1,0 +1,77 @@
+"""Every matcher by its name, with its weights if it has any."""
+
+import copy
+import json
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import weights
+from ..errors import StereoError
+from ..layers import channels_last, fold_norms
+from ..outputs import weight_name
+from ..weights.pretrained import load_backbone
+from .learned.matchers import McCnnAlone, VolumeMatcher, mc_cnn_with_sgm
+from .learned.networks import NETWORKS
+from .match import Matcher, Needs
+from .profile import BAND_ROWS, LEAD_IN_ROWS, PROFILES
+from .sgm import Sgm
+
+# The network that each learned matcher runs, and how.
+_LEARNED: dict[str, tuple[str, Any]] = {
+    "graftnet": ("graftnet", VolumeMatcher),
+    "amsn": ("amsn", VolumeMatcher),
+    "mc_cnn": ("mc_cnn", mc_cnn_with_sgm),
+    "mc_cnn_paper": ("mc_cnn", McCnnAlone),
+}
+
+
+@dataclass(frozen=True)
+class MatcherModel:
+    name: str
+    network: Any = None
+
+    def on(self, device: torch.device) -> "MatcherModel":
+        """A copy that is ready for inference there."""
+        if self.network is None:
+            return self
+        return MatcherModel(self.name, channels_last(fold_norms(copy.deepcopy(self.network)).to(device)))
+
+    def matcher(self, needs: Needs) -> Matcher:
+        return Sgm(PROFILES[self.name], needs) if self.network is None else _LEARNED[self.name][1](self.network, needs)
+
+
+def _network_file(name: str, place: Path | None) -> Path:
+    """The user's own if `place` is a folder that has one, else the shipped one."""
+    network = _LEARNED[name][0]
+    paths = [folder / weight_name(network, weights.MATCHER) for folder in (place, weights.SHIPPED) if folder]
+    if not (path := next(filter(Path.is_file, paths), None)):
+        raise StereoError(f"{name} has no weights: make them with `stereo-confidence train matcher --recipe {network}`")
+    return path
+
+
+def read_network(name: str, path: Path, place: Path | None) -> Any:
+    """`place` may hold its backbone."""
+    card, tensors = weights.read(path)
+    if (card.matcher, card.model) != (name, weights.MATCHER):
+        raise StereoError(f"{path} does not hold the matcher {name}")
+    return weights.built(
+        path, lambda: NETWORKS[name](partial(load_backbone, place=place), **card.architecture), tensors
+    )
+
+
+def load_matcher(name: str, place: Path | None = None) -> MatcherModel:
+    if name in PROFILES:
+        return MatcherModel(name)
+    return MatcherModel(name, read_network(_LEARNED[name][0], _network_file(name, place), place))
+
+
+def matcher_signature(name: str, place: Path | None = None) -> str:
+    """Everything that shapes a matcher's costs. Confidence is calibrated for one signature only."""
+    constants = {**vars(PROFILES.get(name, PROFILES["sgm"])), "band_rows": BAND_ROWS, "lead_in_rows": LEAD_IN_ROWS}
+    return json.dumps(
+        constants if name in PROFILES else constants | {"sha256": weights.checksum(_network_file(name, place))}
+    )

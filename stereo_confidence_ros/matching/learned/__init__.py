@@ -1,0 +1,1 @@
+"""Matchers that are networks: GraftNet, AMSN and MC-CNN."""

@@ -1,0 +1,95 @@
+"""The three networks. Each one's defaults are its paper's configuration; recipes give compact ones."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ...layers import Convolution
+from ...weights.pretrained import BACKBONES, Backbone
+from .aggregators import Aggregator
+from .features import Adapter, AttentiveFeatures, OwnFeatures, standardised
+from .volumes import concatenation_volume, cosine_volume
+
+CODE_BITS = 24  # as many as a census code has
+LoadBackbone = Callable[[str], Backbone]
+
+
+class VolumeNetwork(nn.Module):
+    """Features, a volume at a quarter of the size, and an aggregator.
+
+    `window` is that of the expectation. `cross_entropy` and `smooth_l1` weigh the losses. With `detail`, census
+    matching gives the sub-pixel value wherever it agrees.
+    """
+
+    def __init__(
+        self, features: nn.Module, channels: int, volume: str, aggregator: str, width: int = 32, hourglasses: int = 3,
+        window: int = 0, cross_entropy: float = 0.0, smooth_l1: float = 1.0, detail: bool = False,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        if volume not in ("cosine", "concatenation"):
+            raise ValueError(f"volume must be cosine or concatenation, not {volume!r}")
+        self.features, self.cosine = features, volume == "cosine"
+        self.aggregator = Aggregator(aggregator, 1 if self.cosine else 2 * channels, width, hourglasses)
+        self.window, self.cross_entropy, self.smooth_l1, self.detail = window, cross_entropy, smooth_l1, detail
+
+    def forward(self, left: Tensor, right: Tensor, first: int, count: int) -> list[Tensor]:
+        """Scores from uint8 NxHxW views, for `count` disparities from `first` on, both in cells."""
+        own, other = self.features(torch.cat([left, right])[:, None]).chunk(2)
+        volume = (cosine_volume if self.cosine else concatenation_volume)(own, other, first, count)
+        return self.aggregator(volume[:, None] if self.cosine else volume, standardised(left[:, None]))
+
+
+class _Grafted(nn.Module):
+    def __init__(self, backbone: Backbone, adapter: nn.Module) -> None:
+        super().__init__()
+        self.backbone, self.adapter = backbone.requires_grad_(False).eval(), adapter
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.adapter(self.backbone.quarter(images))
+
+
+def graftnet(
+    load_backbone: LoadBackbone, features: str = "adapter", backbone: str = "vgg16", adapter_width: int = 32,
+    channels: int = 64, depths: tuple[int, ...] = (3, 16, 3, 3), widths: tuple[int, ...] = (32, 64, 128, 128),
+    **switches: Any,
+) -> VolumeNetwork:  # fmt: skip
+    """Liu, Yu and Qi, CVPR 2022. `features` is own (with `depths` and `widths`), backbone, or adapter."""
+    if features not in ("own", "backbone", "adapter") or backbone not in BACKBONES:
+        raise ValueError(f"features must be own, backbone or adapter, and backbone one of {', '.join(BACKBONES)}")
+    source: nn.Module
+    if features == "own":
+        source = OwnFeatures(depths, widths, channels)
+    else:
+        adapter = Adapter(BACKBONES[backbone].quarter_width, adapter_width, channels)
+        source = _Grafted(load_backbone(backbone), adapter if features == "adapter" else nn.Identity())
+    paper: dict[str, Any] = {"volume": "cosine", "aggregator": "psm", "window": 5, "cross_entropy": 1, "smooth_l1": 0.1}
+    return VolumeNetwork(source, channels, **paper | switches)
+
+
+def amsn(
+    _load_backbone: LoadBackbone, attention: bool = True, channels: int = 32, depths: tuple[int, ...] = (8, 9, 8, 3),
+    widths: tuple[int, ...] = (32, 64, 128, 128), **switches: Any,
+) -> VolumeNetwork:  # fmt: skip
+    """Huang, Zhu and Yang's attention-based stereo matching network."""
+    paper: dict[str, Any] = {"volume": "concatenation", "aggregator": "amsn"}
+    return VolumeNetwork(AttentiveFeatures(depths, widths, channels, attention), channels, **paper | switches)
+
+
+class McCnn(nn.Module):
+    """The fast architecture of Žbontar and LeCun, JMLR 2016, and a projection whose signs stand in for a census."""
+
+    def __init__(self, _load_backbone: LoadBackbone, depth: int = 4, width: int = 64) -> None:
+        super().__init__()
+        layers = [
+            part for n in range(depth) for part in (Convolution(width if n else 1, width, 3), nn.ReLU(inplace=True))
+        ]
+        self.features, self.projection = nn.Sequential(*layers[:-1]), Convolution(width, CODE_BITS, 1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """From standardised Nx1xHxW views."""
+        return self.features(images)
+
+
+NETWORKS: dict[str, Callable[..., nn.Module]] = {"graftnet": graftnet, "amsn": amsn, "mc_cnn": McCnn}

@@ -1,0 +1,5 @@
+"""Depth from one camera, taught by trusted stereo: DepthNet and RefineNet (Choi et al., ICCV 2021)."""
+
+from .estimator import Lens, MonoEstimator
+
+__all__ = ["Lens", "MonoEstimator"]

@@ -1,0 +1,109 @@
+"""`mono_node`: guessed depth from one camera. Its topics all lie under `mono/`, apart from the measured ones."""
+
+import sys
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from rclpy.clock import Clock, ClockType
+
+from ..errors import StereoError
+from ..health import blank_look, thumbnail_of
+from ..images import eight_bit_pair, grey
+from ..mono import Lens, MonoEstimator
+from ..settings import Checked, Settings, setting
+from ..streams import messages
+from ..streams.decoding import decode
+from ..streams.rig import CameraModel
+from ..streams.status import Level, Problem
+from .diagnostics import Diagnostics
+from .inputs import SILENCE, camera_inputs
+from .parameters import declare
+from .running import ManagedNode, make, message_class, run
+from .worker import Worker
+
+OUTPUTS = {
+    "mono/depth/camera_info": messages.INFO,
+    "mono/depth/image": messages.IMAGE,
+    "mono/uncertainty": messages.IMAGE,
+}
+
+
+@dataclass(frozen=True)
+class MonoNodeSettings(Checked):
+    """What `mono_node` runs."""
+
+    weights: Path | None = setting(None, "The result of `stereo-confidence train mono`.")
+    device: str = setting("auto", "cpu, cuda, cuda:N, or auto for a GPU if there is one.")
+    threads: int | None = setting(None, "The most CPU threads to use; all cores if unset.", limits=(1, 1024))
+    image_transport: str = setting("raw", "raw, or compressed for JPEG and PNG topics.", choices=("raw", "compressed"))
+
+
+class MonoNode(ManagedNode):
+    def __init__(self) -> None:
+        super().__init__("mono_node")
+        settings = declare(self, MonoNodeSettings())
+        self._estimator = MonoEstimator(settings.weights, Settings(device=settings.device).device)
+        torch.set_num_threads(min(settings.threads or 1024, torch.get_num_threads()))
+        self._outputs = {topic: self.create_publisher(message_class(kind), topic, 2) for topic, kind in OUTPUTS.items()}
+        self._diagnostics, self._started = Diagnostics(self, "mono"), time.monotonic()
+        self._model: CameraModel | None = None
+        self._compute = Worker("compute", self._process, partial(setattr, self, "failure"))
+        self._inputs = camera_inputs(self, "", "image_rect", settings.image_transport, 2, self._on_image, self._on_info)
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        for each in self._inputs:
+            self.create_timer(0.2, each.follow_publishers, clock=steady)
+        self.create_timer(1.0, self._report, clock=steady)
+
+    def stop(self) -> None:
+        self._compute.close(patience=10)
+
+    def _subscribed(self) -> bool:
+        return any(publisher.get_subscription_count() for publisher in self._outputs.values())
+
+    def _on_info(self, info: Any) -> None:
+        self._model = CameraModel.from_message(info)
+
+    def _on_image(self, image: Any) -> None:
+        if self._model and self._subscribed():
+            self._compute.put((image, self._model, time.monotonic()))
+
+    def _process(self, work: tuple[Any, CameraModel, float]) -> None:
+        (message, model, arrived), began = work, time.monotonic()
+        try:
+            image, _ = eight_bit_pair(*[decode(message)] * 2)
+            if look := blank_look(thumbnail_of(grey(image))):
+                raise StereoError(f"the image is {look}")
+            camera = model.pinhole("mono", image.shape[1::-1])
+            maps = self._estimator(image, Lens.of(camera))
+        except StereoError as error:
+            self._diagnostics.note_problem(Problem(Level.ERROR, f"no depth: {error}"))
+            return
+        self._diagnostics.note_frame([], {}, time.monotonic() - began)
+        images = (messages.image(make, message.header, each, "32FC1") for each in maps)
+        for publisher, made in zip(
+            self._outputs.values(), (messages.camera_info(make, message.header, camera), *images), strict=True
+        ):
+            publisher.publish(made)
+        self._diagnostics.note_latency(time.monotonic() - arrived)
+
+    def _report(self) -> None:
+        (image, info), now = self._inputs, time.monotonic()
+        silent = [image] * (now - (image.heard_at or self._started) > SILENCE)
+        silent += [info] * (info.heard_at is None and now - self._started > SILENCE)
+        problems = [Problem(Level.ERROR, each.why_silent()) for each in silent]
+        when_well = "ok" if self._subscribed() else "idle: nobody subscribes"
+        self._diagnostics.report(
+            problems, when_well, str(self._estimator.device), {"dropped_busy": self._compute.dropped}
+        )
+
+
+def main() -> int:
+    return run(MonoNode)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,9 @@
+# Then the adapter learns on VGG16, for that aggregator: pass --start-from.
+matcher: graftnet
+models:
+  matcher: {}
+fresh: [features]
+frozen: [aggregator]
+schedule: {minutes: 10, learning_rate: 0.001}
+supply: {batch: 6, height: 256, width: 512, hopeless_share: 0, row_step: 2}
+leave_out: [Art, teddy]  # Middlebury 2014 repeats these two

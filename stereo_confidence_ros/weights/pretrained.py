@@ -1,0 +1,124 @@
+"""ImageNet backbones. They are too large to ship, so `stereo-confidence fetch` stores them once."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import max_pool2d
+
+from ..errors import StereoError, first_line
+from ..outputs import weight_name
+from . import Card, built, encode, read
+
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Backbone(nn.Module):
+    """Its layers carry the names of the published weights."""
+
+    repository: str
+    widths: tuple[int, ...]  # of the features at 1/2, 1/4, ... 1/32 of the size
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", 255 * torch.tensor(MEAN).view(3, 1, 1))
+        self.register_buffer("deviation", 255 * torch.tensor(DEVIATION).view(3, 1, 1))
+
+    def normalised(self, images: Tensor) -> Tensor:
+        """From Nx1xHxW or Nx3xHxW with values up to 255."""
+        return ((images - self.get_buffer("mean")) / self.get_buffer("deviation")).contiguous(
+            memory_format=torch.channels_last
+        )
+
+    def quarter(self, images: Tensor) -> Tensor:
+        """The last features at a quarter of the size."""
+        raise NotImplementedError
+
+
+class Vgg16(Backbone):
+    repository, widths = "timm/vgg16.tv_in1k", (64, 128, 256, 512, 512)
+    quarter_width = 256
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.features, inputs = nn.Sequential(), 3
+        for width, depth in zip(self.widths, (2, 2, 3, 3, 3), strict=True):
+            for _ in range(depth):
+                self.features += nn.Sequential(nn.Conv2d(inputs, width, 3, padding=1), nn.ReLU(inplace=True))
+                inputs = width
+            self.features.append(nn.MaxPool2d(2, ceil_mode=True))
+
+    def quarter(self, images: Tensor) -> Tensor:
+        return self.features[:15](self.normalised(images))  # conv3_3, before its ReLU
+
+
+class _ResNetBlock(nn.Module):
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        stride = width // inputs
+        self.conv1, self.bn1 = nn.Conv2d(inputs, width, 3, stride, 1, bias=False), nn.BatchNorm2d(width)
+        self.conv2, self.bn2 = nn.Conv2d(width, width, 3, 1, 1, bias=False), nn.BatchNorm2d(width)
+        narrower = [nn.Conv2d(inputs, width, 1, stride, bias=False), nn.BatchNorm2d(width)]
+        self.downsample = nn.Sequential(*narrower * (stride > 1))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (self.bn2(self.conv2(self.bn1(self.conv1(features)).relu_())) + self.downsample(features)).relu_()
+
+
+class ResNet18(Backbone):
+    repository, widths = "timm/resnet18.a1_in1k", (64, 64, 128, 256, 512)
+    quarter_width = 64
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
+        for number in range(1, 5):
+            inputs, width = self.widths[number - 1 : number + 1]
+            self.add_module(f"layer{number}", nn.Sequential(_ResNetBlock(inputs, width), _ResNetBlock(width, width)))
+
+    def forward(self, images: Tensor, levels: int = 5) -> list[Tensor]:
+        features = [self.bn1(self.conv1(self.normalised(images))).relu_()]
+        for number in range(1, levels):
+            inputs = max_pool2d(features[0], 3, 2, 1) if number == 1 else features[-1]
+            features.append(self.get_submodule(f"layer{number}")(inputs))
+        return features
+
+    def quarter(self, images: Tensor) -> Tensor:
+        return self(images, levels=2)[1]
+
+
+BACKBONES: dict[str, type[Vgg16] | type[ResNet18]] = {"vgg16": Vgg16, "resnet18": ResNet18}
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stereo_confidence_ros"
+
+
+def fetch(name: str, source: Path | None = None) -> bytes:
+    """A weight file's content, from Hugging Face or from a copy of that repository."""
+    backbone = BACKBONES[name]()
+    try:
+        if source is None:
+            from huggingface_hub import hf_hub_download
+
+            source = Path(hf_hub_download(backbone.repository, "model.safetensors"))
+        tensors = safetensors.torch.load_file(source / "model.safetensors" if source.is_dir() else source)
+        missing, _ = backbone.load_state_dict(tensors, strict=False)
+    except ModuleNotFoundError:
+        raise
+    except Exception as error:  # the hub's client, the file's parser and PyTorch share no class
+        raise StereoError(f"cannot get {name} from {source or backbone.repository}: {first_line(error)}") from error
+    if set(missing) - {"mean", "deviation"}:
+        raise StereoError(f"{source} does not hold {backbone.repository}")
+    return encode(backbone, Card("", name, {}, {}, {"source": backbone.repository}, steps=1))
+
+
+def load_backbone(name: str, place: Path | None = None) -> Any:
+    """From `place` if that is a folder that has it, else from the cache. Never from the network."""
+    paths = [folder / weight_name(name) for folder in (place, cache_folder()) if folder]
+    if not (path := next(filter(Path.is_file, paths), None)):
+        raise StereoError(f"this needs ImageNet's {name}: run `stereo-confidence fetch {name}` once, with a network")
+    return built(path, BACKBONES[name], read(path)[1])

@@ -1,0 +1,138 @@
+"""Ground truth from a bag's topics, `evaluate` on bags, and `adapt`."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import yaml
+from bag_files import PERIOD, START, edited, recording, transform, wall_with_truth, write_ros2
+from walls import wall
+
+from stereo_confidence_ros import Settings, StereoCamera, StereoPipeline
+from stereo_confidence_ros.cli.main import main
+from stereo_confidence_ros.datasets.rerender import Template
+from stereo_confidence_ros.datasets.sources import open_source
+from stereo_confidence_ros.streams import messages
+from stereo_confidence_ros.streams.bags.pairs import BagRequest
+from stereo_confidence_ros.streams.bags.writing import make
+from stereo_confidence_ros.streams.truth import from_points
+
+pytest.importorskip("matplotlib")
+
+LIDAR_TO_OPTICAL = (0.5, -0.5, 0.5, 0.5)  # x forward, y left, z up
+
+
+def grid(xs, ys, zs):
+    return np.stack(np.meshgrid(xs, ys, zs), -1).reshape(-1, 3).astype(np.float32)
+
+
+def truths(path, topic):
+    with open_source(path, BagRequest(), topic, 0.02) as source:
+        return [sample.truth for sample in source]
+
+
+def test_a_cloud_is_projected_through_the_transforms_and_the_robots_own_motion(tmp_path):
+    """The robot drives at 10 m/s, and the scan is 10 ms older than the pair, from 1 m behind the camera."""
+    entries = edited(recording(3), "/tf", lambda *_: None)
+    entries.insert(0, ("/tf_static", START, transform(0, "eye", "lidar", (0, 0, -1), LIDAR_TO_OPTICAL)))
+    entries += [("/tf", START, transform(START + n * PERIOD, "odom", "eye", (0, 0, n))) for n in (0, 2)]
+    points = grid(2.6, np.linspace(-1, 1, 50), np.linspace(-0.3, 0.3, 9))[None]
+    head = messages.header(make, START + PERIOD - 10**7, "lidar")
+    entries.append(("/scan", START + PERIOD, messages._cloud(make, head, points, {"x": 0, "y": 1, "z": 2}, True)))
+    first, second, third = truths(write_ros2(tmp_path / "bag", entries), "/scan")
+    assert first is None and third is None and np.isfinite(second).sum() > 200
+    np.testing.assert_allclose(second[np.isfinite(second)], 20, atol=1e-3)
+
+
+def test_points_behind_a_sparsely_scanned_object_are_left_out_but_not_the_floor():
+    camera = StereoCamera(400, 300, 400, 400, 200, 150, 0.3)
+    box, behind = (
+        grid(np.arange(-0.5, 0.5, 0.01), np.arange(-0.5, 0.5, 0.05), 2),
+        grid(np.arange(-4, 4, 0.05), np.arange(-1, 1, 0.07), 10),
+    )
+    truth = from_points(np.vstack([box, behind]), np.eye(4), camera)
+    assert np.nanmin(truth[60:230, 105:295]) == 60 and np.nanmax(truth[:, :90]) == 12
+    floor = grid(np.arange(-0.9, 0.9, 0.02), 0.3, np.geomspace(2, 30, 15))
+    assert np.isfinite(from_points(floor, np.eye(4), camera)).any(1).sum() == 15
+
+
+@pytest.mark.parametrize(("frame_id", "size", "value"), [("eye", (128, 256), 1500), ("other", (64, 128), 1000)])
+def test_a_depth_image_is_truth_from_this_camera_or_from_another(tmp_path, frame_id, size, value):
+    head, other = messages.header(make, START, frame_id), StereoCamera(128, 64, 150, 150, 64, 32, 1)
+    entries = [
+        *recording(1),
+        ("/tf_static", START, transform(0, "eye", "other", (0, 0, 0.5))),
+        ("/tof/camera_info", START, messages.camera_info(make, head, other)),
+        ("/tof/image", START, messages.image(make, head, np.full(size, value, np.uint16), "16UC1")),
+    ]
+    (truth,) = truths(write_ros2(tmp_path / "bag", entries), "tof/image")
+    assert np.nanmin(truth) == np.nanmax(truth) == pytest.approx(20)
+
+
+def evaluate(bag, *flags):
+    out = bag.with_name("out")
+    assert main(["evaluate", str(bag), "--out", str(out), "--disparity-range", "64", *flags]) == 0
+    return json.loads((out / "results.json").read_text()), (out / "report.html").read_text(), out / "parameters.yaml"
+
+
+def test_without_truth_errors_are_called_predicted_and_names_stay_text(tmp_path):
+    entries = recording(3, "/<script>x")
+    entries[-1] = (*entries[-1][:2], replace(entries[-1][2], data=np.zeros_like(entries[-1][2].data)))
+    results, page, parameters = evaluate(write_ros2(tmp_path / "<i>bag", entries), "--compare", "downscale=2")
+    assert results["errors_are"] == "predicted" and "real_error" not in results["summary"]
+    assert [frame["blind"] for frame in results["frames"]] == [False, False, True]
+    assert results["compared"]["downscale=2"]["settings"]["downscale"] == 2
+    assert "every error figure here is predicted" in page and "the right image is dark" in page
+    assert "&lt;script&gt;x/left" in page and "<script" not in page and "<i>" not in page
+    values = yaml.safe_load(parameters.read_text())["/**/stereo_node"]["ros__parameters"]
+    assert Settings(**values).disparity_range == 64 and "(predicted)" in parameters.read_text()
+
+
+def test_the_parameter_file_meets_the_budget_on_the_bags_truth(tmp_path, motorcycle):
+    bag = write_ros2(tmp_path / "bag", recording(1, sample=motorcycle))
+    results, _, parameters = evaluate(
+        bag, "--confidence", "lrc", "--compare", "confidence=laf_fast", "--error-budget", "0.01"
+    )
+    values = yaml.safe_load(parameters.read_text())["/**/stereo_node"]["ros__parameters"]
+    frame = StereoPipeline(Settings(**values))(motorcycle.left, motorcycle.right)
+    error = np.abs(frame.disparity - motorcycle.truth)[frame.valid & np.isfinite(motorcycle.truth)]
+    assert results["recommended"]["run"] == "confidence=laf_fast" and (error > 2).mean() <= 0.01
+    assert (error > 2).mean() == pytest.approx(results["recommended"]["error"], abs=2e-4)
+
+
+def test_no_parameter_file_is_written_if_nothing_meets_the_budget(tmp_path):
+    results, page, parameters = evaluate(write_ros2(tmp_path / "bag", recording(2, sample=wall_with_truth(error=5))))
+    assert results["summary"]["real_error"] > 0.9 and "No setting" in page and not parameters.exists()
+
+
+def test_a_rendered_view_agrees_with_its_truth_and_does_not_copy_the_noise():
+    chance, sample = np.random.default_rng(0), wall()
+    scene = np.where(np.arange(128)[:, None] < 64, 100, np.stack([sample.left, sample.right])[..., 0])
+    left, right = (scene + chance.normal(0, 5, scene.shape)).clip(0, 255).astype(np.uint8)
+    template = Template.of(left, right, np.full(left.shape, 20, np.float32), np.ones(left.shape, np.float32))
+    made = template.render(left.shape, (0, 64), chance)
+    shift = round(float(np.median(made.truth)))
+
+    def likeness(rows, disparity):
+        return np.corrcoef(made.left[rows, 60:200].ravel(), made.right[rows, 60 - disparity : 200 - disparity].ravel())[
+            0, 1
+        ]
+
+    assert likeness(np.s_[80:], shift) > 0.85 > likeness(np.s_[80:], shift + 2) + 0.5
+    assert likeness(np.s_[:48], shift) < 0.15 and made.right[:48, 60:200].std() == pytest.approx(5, rel=0.25)
+
+
+def test_adapt_writes_weights_that_load_and_refuses_a_regression(tmp_path, motorcycle, monkeypatch, capsys):
+    pytest.importorskip("accelerate")
+    from stereo_confidence_ros.training import adapt
+
+    crop = replace(motorcycle, left=motorcycle.left[200:296, :320], right=motorcycle.right[200:296, :320], truth=None)
+    bag, out = write_ros2(tmp_path / "bag", recording(5, sample=crop)), tmp_path / "mine.safetensors"
+    command = ["adapt", str(bag), "--out", str(out), "--disparity-range", "64", "--minutes", "0.01"]
+    monkeypatch.setattr(adapt, "LEARNING_RATE", 0.3)
+    assert main(command) == 1 and "refused" in capsys.readouterr().err and list(tmp_path.iterdir()) == [bag]
+    monkeypatch.setattr(adapt, "LEARNING_RATE", 1e-6)
+    assert main(command) == 0
+    shipped, mine = (StereoPipeline(Settings(weights=file))(crop.left, crop.right) for file in (None, out))
+    assert 0 < np.abs(shipped.confidence - mine.confidence).mean() < 0.02

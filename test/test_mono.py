@@ -1,0 +1,123 @@
+import json
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from bag_files import recording, wall_with_truth, write_ros2
+from walls import wall
+
+from stereo_confidence_ros import StereoError
+from stereo_confidence_ros.cli.main import main
+from stereo_confidence_ros.datasets.pfm import read_pfm
+from stereo_confidence_ros.evaluation.mono import depth_scores, true_depth
+from stereo_confidence_ros.mono import Lens, MonoEstimator
+from stereo_confidence_ros.mono.networks import MonoNet, RefineNet
+from stereo_confidence_ros.weights.pretrained import BACKBONES
+
+
+@pytest.fixture(scope="module")
+def taught(tmp_path_factory):
+    """Weights that have learned one wall, 1.5 m away, and its bag."""
+    pytest.importorskip("accelerate")
+    folder = tmp_path_factory.mktemp("mono")
+    safetensors.torch.save_file(BACKBONES["resnet18"]().state_dict(), folder / "model.safetensors")
+    bag, flags = (
+        write_ros2(folder / "bag", recording(2, sample=wall_with_truth())),
+        "--width 128 --height 64 --steps 30",
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(folder))
+        assert main(["fetch", "resnet18", "--source", str(folder)]) == 0
+        assert main(["train", "mono", str(bag), "--out", str(folder / "mine.safetensors"), *flags.split()]) == 0
+    return folder / "mine.safetensors"
+
+
+def test_the_command_writes_metres_at_the_size_of_the_image(taught, tmp_path):
+    cv2.imwrite(str(tmp_path / "é.png"), wall().left[:126, :255, ::-1])
+    assert main(["mono", str(tmp_path / "é.png"), "--weights", str(taught), "--out", str(tmp_path / "out")]) == 0
+    depth, uncertainty = (read_pfm(tmp_path / "out" / name) for name in ("depth.pfm", "uncertainty.pfm"))
+    assert depth.shape == (126, 255) and np.median(depth) == pytest.approx(1.5, rel=0.25) and (uncertainty > 0).all()
+
+
+def test_another_focal_length_is_rescaled_or_refused(taught):
+    estimator, image = MonoEstimator(taught), wall().left
+    doubled = image.repeat(2, 0).repeat(2, 1)
+    same_view, _ = estimator(doubled, estimator.lens_for(doubled, 600))
+    np.testing.assert_allclose(cv2.resize(same_view, (256, 128)), estimator(image)[0], rtol=0.03)
+    _, seen = estimator.taught.view_of(image, estimator.lens_for(image, 400))
+    assert (seen.width, seen.fx) == (96, 150)
+    with pytest.raises(StereoError, match="give its focal length"):
+        estimator(doubled)
+    with pytest.raises(StereoError, match=r"3\.00 times as wide"):
+        estimator(image, estimator.lens_for(image, 100))
+
+
+def test_without_weights_the_error_says_how_to_train_them():
+    with pytest.raises(StereoError, match="stereo-confidence train mono"):
+        MonoEstimator(None)
+
+
+def test_evaluate_scores_monocular_weights(taught, tmp_path):
+    pytest.importorskip("matplotlib")
+    assert (
+        main(["evaluate", str(taught.with_name("bag")), "--mono", str(taught), "--eigen", "--out", str(tmp_path)]) == 0
+    )
+    assert json.loads((tmp_path / "results.json").read_text())["summary"]["abs_rel"] < 0.3
+    assert "Eigen" in (tmp_path / "report.html").read_text()
+
+
+def test_the_metrics_on_a_case_worked_by_hand():
+    truth = np.full(1000, 10.0)
+    depth = truth * np.repeat([1, 1.5], 500)
+    knowing, blind = (depth_scores(depth, ranking, truth) for ranking in (depth, np.ones(1000)))
+    expected = {"abs_rel": 0.25, "sq_rel": 1.25, "rmse": 12.5**0.5, "rmse_log": np.log(1.5) / 2**0.5, "delta_1": 0.5}
+    assert {name: knowing[name] for name in expected} == pytest.approx(expected) and knowing["delta_2"] == 1
+    assert knowing["ause_abs_rel"] == 0 and knowing["aurg_abs_rel"] == pytest.approx(0.125, abs=0.005)
+    assert blind["aurg_abs_rel"] == pytest.approx(0, abs=0.005) and blind["ause_abs_rel"] > 0.12
+
+
+def test_the_eigen_option_crops_and_caps():
+    sample = wall_with_truth()
+    assert np.isfinite(true_depth(sample, eigen=True)).sum() == (126 - 52) * (246 - 9)
+    assert np.isnan(true_depth(replace(sample, truth=sample.truth / 60), eigen=True)).all()
+
+
+def test_refinenet_smooths_only_within_what_looks_alike():
+    refine, edge = RefineNet((1,)), (torch.arange(12) >= 6).float().expand(1, 1, 12, 12)
+    torch.nn.init.constant_(refine.guides[0].weight, 1000)
+    assert refine(1 + 9 * edge, [0 * edge])[0, 0, 6, 5].item() == pytest.approx(4.6)
+    assert refine(1 + 9 * edge, [edge])[0, 0, 6, 5].item() == pytest.approx(0.6)  # three columns of five, unnormalised
+
+
+def test_the_papers_network_answers_at_full_size_and_all_of_it_learns():
+    network = MonoNet(BACKBONES["vgg16"](), 10)
+    rays = torch.from_numpy(Lens(64, 32, 50, 50, 32, 16).rays()).expand(2, -1, -1, -1)
+    guess = network(255 * torch.rand(2, 3, 32, 64), rays)
+    sum(guess).mean().backward()
+    assert guess.depth.shape == (2, 1, 32, 64) and all(each.grad is not None for each in network.parameters())
+
+
+def test_the_node_publishes_under_mono_alone_and_nothing_for_a_covered_lens(taught):
+    pytest.importorskip("rclpy")
+    from ros_rig import running
+
+    from stereo_confidence_ros.nodes.mono_node import OUTPUTS
+    from stereo_confidence_ros.streams.decoding import pixels_of
+
+    remap = ["-r", "image_rect:=left/image_rect"]
+    with running({"weights": str(taught)}, remap, node="mono_node") as rig:
+        rig.open_camera()
+        rig.listen(*OUTPUTS, types=OUTPUTS)
+        found = rig.outputs(list(OUTPUTS), lambda: rig.send(wall()))
+        np.testing.assert_allclose(
+            pixels_of(found["mono/depth/image"], "f4"), MonoEstimator(taught)(wall().left)[0], rtol=0.02
+        )
+        assert found["mono/depth/camera_info"].k[0] == 300 and found["mono/uncertainty"].header.frame_id == "eye"
+        published = [name for name, _ in rig.node.get_publisher_names_and_types_by_node("mono_node", rig.namespace)]
+        assert {name for name in published if name.startswith(rig.namespace)} == {
+            f"{rig.namespace}/{t}" for t in OUTPUTS
+        }
+        rig.diagnosis("the image is dark", lambda: rig.send(replace(wall(), left=0 * wall().left)))
