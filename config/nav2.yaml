@@ -21,7 +21,7 @@ local_costmap:
           expected_update_rate: 0.5  # seconds; the costmap is not current while the rig is blind
         # Rays end at measured points, the floor's too. Space without a trusted point behind it stays as it was.
         stereo_clears:
-          topic: /obstacles
+          topic: /obstacles/trusted
           data_type: PointCloud2
           marking: false
           clearing: true

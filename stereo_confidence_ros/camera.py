@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .errors import StereoError
+from .settings import Settings
 
 MAX_BASELINE = 10.0  # metres; anything longer is a calibration made in millimetres or centimetres
 
@@ -80,3 +81,10 @@ class StereoCamera:
         np.multiply(depth, (np.arange(self.height, dtype=np.float32)[:, None] - self.cy) / self.fy, out=out[..., 1])
         out[..., 2] = depth
         return out
+
+
+def working_range(camera: StereoCamera, settings: Settings) -> tuple[float, float]:
+    """The nearest and farthest depth that can be published, in metres."""
+    nearest = camera.depth_at(settings.min_disparity + settings.disparity_range - 1)
+    farthest = camera.depth_at(max(settings.min_disparity, camera.disparity_offset + settings.error_tolerance))
+    return max(nearest, settings.min_depth or 0), min(farthest, settings.max_depth or math.inf)

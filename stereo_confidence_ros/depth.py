@@ -52,10 +52,3 @@ def triangulate(
     rig = map(float, geometry + limits)
     _triangulate(disparity, disparity, confidence, threshold, mask, *rig, valid, depth, rejection)
     return {"valid": valid, "rejection": rejection} | ({"depth": depth} if camera else {})
-
-
-def working_range(camera: StereoCamera, settings: Settings) -> tuple[float, float]:
-    """The nearest and farthest depth that can be published, in metres."""
-    nearest = camera.depth_at(settings.min_disparity + settings.disparity_range - 1)
-    farthest = camera.depth_at(max(settings.min_disparity, camera.disparity_offset + settings.error_tolerance))
-    return max(nearest, settings.min_depth or 0), min(farthest, settings.max_depth or math.inf)

@@ -2,6 +2,7 @@
 
 import sys
 
+import cv2
 import numpy as np
 import torch
 
@@ -11,7 +12,7 @@ from stereo_confidence_ros.datasets.scenes.poles import POLE_RANGE, render_poles
 from stereo_confidence_ros.datasets.scenes.render import paint_and_render
 from stereo_confidence_ros.datasets.scenes.surfaces import COUNT, OBJECTS, random_surfaces, trace
 from stereo_confidence_ros.evaluation.peer import sgbm_disparity
-from stereo_confidence_ros.streams.obstacles import obstacle_points
+from stereo_confidence_ros.streams.obstacles import find_obstacles
 
 SIZE, CELL, REACH = (256, 448), 0.05, 3.0
 CAMERA = StereoCamera(448, 256, 400, 400, 224, 128, 0.12)
@@ -36,14 +37,20 @@ def answers(pipeline, left, right):
 
 
 def poles(pipeline, width, scenes):
-    """The share of pole pixels within 2 px of the truth."""
+    """The shares of pole pixels within 2 px of the truth, and of poles with such a pixel in a quarter of their rows."""
     dice = Dice.seeded(101)
     pairs, masks = render_poles(dice, scenes, (160, 384), width)
-    found = [
-        [(np.abs(answer - truth) <= 2)[mask.numpy()].mean() for answer in answers(pipeline, left, right)]
-        for (left, right, truth), mask in zip(views_of(photograph(dice, pairs)), masks, strict=True)
-    ]
-    return dict(zip(("kept", "dense", "sgbm"), np.mean(found, 0).round(3).tolist(), strict=True))
+    pixels, whole = [], []
+    for (left, right, truth), mask in zip(views_of(photograph(dice, pairs)), masks.numpy(), strict=True):
+        hits = [np.abs(answer - truth) <= 2 for answer in answers(pipeline, left, right)]
+        pixels.append([hit[mask].mean() for hit in hits])
+        count, labels = cv2.connectedComponents(mask.astype(np.uint8))
+        for pole in (labels == number for number in range(1, count)):
+            whole.append([4 * (hit & pole).any(1).sum() >= pole.any(1).sum() for hit in hits])
+    shares = {"pixels": np.mean(pixels, 0), "poles": np.mean(whole, 0)}
+    return {
+        name: dict(zip(("kept", "dense", "sgbm"), each.round(3).tolist(), strict=True)) for name, each in shares.items()
+    }
 
 
 def flicker(pipeline, scenes):
@@ -70,7 +77,7 @@ def obstacles(pipeline, scenes):
     dice = Dice.seeded(103)
     surfaces, outdoors = random_surfaces(dice, scenes, SIZE, POLE_RANGE)
     owners, _ = trace(surfaces, torch.arange(SIZE[1]).float(), torch.arange(SIZE[0]).float()[:, None], False)
-    counts = {name: {"phantom cells": 0, "objects": 0, "missed": 0} for name in ("obstacles", "sgbm")}
+    counts = {name: {"phantom cells": 0, "objects": 0, "missed": 0} for name in ("obstacles", "trusted", "sgbm")}
     for (left, right, truth), owner in zip(
         views_of(photograph(dice, paint_and_render(dice, surfaces, outdoors, SIZE))), owners.numpy(), strict=True
     ):
@@ -82,7 +89,8 @@ def obstacles(pipeline, scenes):
         seen = (true_points[..., 2] > 0) & (true_points[..., 2] < REACH) & (truth < POLE_RANGE)
         shapes = [seen & (owner == number) for number in range(COUNT - OBJECTS, COUNT)]
         objects = [cells_of(true_points[shape]) for shape in shapes if shape.sum() >= 200]
-        for name, points in (("obstacles", obstacle_points(frame.depth, CAMERA, CELL)), ("sgbm", peer)):
+        clouds = find_obstacles(frame, CAMERA, pipeline.settings, CELL)
+        for name, points in (("obstacles", np.vstack(clouds)), ("trusted", clouds.trusted), ("sgbm", peer)):
             marked = cells_of(points)
             counts[name]["phantom cells"] += int((~np.isin(marked, cells_of(true_points)[:, None] + NEIGHBOURS)).sum())
             counts[name]["objects"] += len(objects)
@@ -93,6 +101,6 @@ def obstacles(pipeline, scenes):
 if __name__ == "__main__":
     default = StereoPipeline(Settings(disparity_range=POLE_RANGE, weights=sys.argv[1] if len(sys.argv) > 1 else None))
     for pole_width in (3, 5, 8):
-        print(f"poles of {pole_width} px found:", poles(default, pole_width, 16))
+        print(f"poles of {pole_width} px found:", poles(default, pole_width, 32))
     print("flicker:", flicker(default, 16))
     print("obstacles:", obstacles(default, 40))

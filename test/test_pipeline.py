@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from stereo_confidence_ros import Rejection, Settings, StereoCamera, StereoError, StereoPipeline
-from stereo_confidence_ros.depth import working_range
+from stereo_confidence_ros.camera import working_range
 from stereo_confidence_ros.errors import DeviceError
 from stereo_confidence_ros.gpu_check import check_pair, confidence_gap
 

@@ -6,6 +6,7 @@ split into the part that the real right view shares and the part that it does no
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,9 +17,13 @@ from .sample import Sample
 BAND_EDGES = (0.9, 2.0, 4.5)  # the deviations of the blurs that separate the bands, in pixels
 WINDOWS = (4.0, 6.0, 10.0)  # of those over which each band's likeness is measured
 TRUSTED = 0.6
+CHANCE_LIKENESS = 0.08  # a disparity that was fitted to two views makes even their noise this alike
 DOUBT_PER_PIXEL = 0.25  # the disparity, in pixels, by which a surface may stray per pixel from trusted ones
+# The size, in pixels, of bumps and of shifts of edges that the matcher could not have seen. Without them the new pairs
+# are easier than the real ones, and teach overconfidence; with them, their mean confidence is about the same.
+RELIEF = (1.2, 2.8)
 # Planes of `Template.planes`, after which comes the strength of the unshared part of each band.
-SHARED, DISPARITY, DOUBT = range(3)
+SHARED, DISPARITY, DOUBT, ROUGHNESS = range(4)
 
 
 def _blur(image: np.ndarray, deviation: float) -> np.ndarray:
@@ -34,6 +39,11 @@ def _bands(image: np.ndarray) -> list[np.ndarray]:
 def _along_rows(image: np.ndarray, shift: np.ndarray, method: int = cv2.INTER_CUBIC) -> np.ndarray:
     grid = np.indices(shift.shape, np.float32)
     return cv2.remap(image, grid[1] + shift, grid[0], method, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _smooth_noise(chance: np.random.Generator, shape: tuple[int, ...], cell: Any) -> np.ndarray:
+    knots = chance.standard_normal([side // cell + 2 for side in shape], np.float32)
+    return cv2.resize(knots, shape[::-1], interpolation=cv2.INTER_CUBIC)
 
 
 def _filled(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -71,9 +81,15 @@ class Template:
         shared, strengths = other[-1], []
         for mine, theirs, window in zip(own, other, WINDOWS, strict=False):
             gain = (_blur(mine * theirs, window) / (_blur(mine * mine, window) + 1e-3)).clip(0, 1.5)
+            gain = ((gain - CHANCE_LIKENESS) / (1 - CHANCE_LIKENESS)).clip(min=0)
             shared = shared + gain * mine
             strengths.append(np.sqrt(_blur((theirs - gain * mine) ** 2, window)))
-        return cls(left, np.stack([shared, disparity, _blur(doubt, 2), *strengths]).astype(np.float16))
+        return cls(
+            left,
+            np.stack([shared, disparity, _blur(doubt, 2), _blur(np.sqrt(1 - confidence), 4), *strengths]).astype(
+                np.float16
+            ),
+        )
 
     def render(self, size: tuple[int, int], search: tuple[int, int], chance: np.random.Generator) -> Sample:
         """A crop of this size. `search` is the lowest disparity and the range; the truth counts from the former."""
@@ -81,16 +97,23 @@ class Template:
         rows, width = slice(top, top + size[0]), size[1]
         planes = self.planes[:, rows, start : start + width + search[1]].astype(np.float32)
         # Where the real disparity is unsure, so is this one. Else the model would learn that its guesses are right.
-        knots = chance.normal(size=[side // 48 + 2 for side in planes.shape[1:]]).astype(np.float32)
-        stray = cv2.resize(knots, planes.shape[:0:-1], interpolation=cv2.INTER_CUBIC)
-        truth = (planes[DISPARITY] - search[0]) * chance.uniform(0.85, 1.1) + chance.uniform(0, 3)
-        truth = np.abs(truth + planes[DOUBT] * stray).astype(np.float32)
+        relief = np.float32(chance.uniform(*RELIEF))
+        stray, bumps, *nudges = (
+            _smooth_noise(chance, planes.shape[1:], cell) for cell in (48, chance.integers(4, 12), 12, 12)
+        )
+        grid = np.indices(planes.shape[1:], np.float32) + relief * np.stack(nudges)
+        moved = cv2.remap(planes[DISPARITY], grid[1], grid[0], cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+        truth = (moved - search[0]) * chance.uniform(0.85, 1.1) + chance.uniform(0, 3)
+        truth += planes[DOUBT] * stray + relief * planes[ROUGHNESS] * bumps * np.abs(bumps)
+        truth = np.abs(truth).astype(np.float32)
 
         shift, unseen = _seen_from_the_right(truth, width)
         # What the left camera cannot see gets the look of some other part of the scene.
         other = grey(self.left[rows, start : start + width])[::-1].astype(np.float32)
         right = _along_rows(planes[SHARED], shift)
-        for strength, noise in zip(planes[DOUBT + 1 :], _bands(chance.standard_normal(size, np.float32)), strict=False):
+        for strength, noise in zip(
+            planes[ROUGHNESS + 1 :], _bands(chance.standard_normal(size, np.float32)), strict=False
+        ):
             right += _along_rows(strength, shift, cv2.INTER_NEAREST) * noise / noise.std()
         right = np.where(unseen, other - _blur(other, 4) + _blur(right, 4), right)
         left = np.ascontiguousarray(self.left[rows, start : start + width])

@@ -13,11 +13,11 @@ from typing import Any
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
 
-from ..depth import working_range
+from ..camera import working_range
 from ..errors import StereoError
 from ..pipeline import StereoPipeline
 from ..settings import FIXED_SETTINGS, NodeSettings, Settings
-from ..streams.messages import TOPICS, Result
+from ..streams.messages import COSTMAP_TOPICS, TOPICS, Result
 from ..streams.processor import Processor
 from ..streams.status import Level, Problem, figures_of, problems_of
 from .diagnostics import Diagnostics
@@ -113,9 +113,9 @@ class StereoNode(ManagedNode):
             self._diagnostics.note_problem(Problem(Level.ERROR, f"dropped a pair: {error}"))
             return
         seconds = time.monotonic() - began
-        if "obstacles" in topics:
-            self._costmap.put((result, ["obstacles"], arrived))
-        if others := [topic for topic in topics if topic != "obstacles"]:
+        if clouds := [topic for topic in topics if topic in COSTMAP_TOPICS]:
+            self._costmap.put((result, clouds, arrived))
+        if others := [topic for topic in topics if topic not in COSTMAP_TOPICS]:
             self._others.put((result, others, arrived))
         self._diagnostics.note_frame(problems_of(result), figures_of(result), seconds)
         self._describe_rig(result)

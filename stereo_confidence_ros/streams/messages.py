@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import cv2
@@ -11,7 +12,7 @@ from ..camera import StereoCamera
 from ..frame import Frame
 from ..pictures import confidence_picture, disparity_picture
 from ..settings import NodeSettings, Settings
-from .obstacles import obstacle_points
+from . import obstacles
 
 Make = Callable[..., Any]
 IMAGE, INFO, CLOUD = "sensor_msgs/msg/Image", "sensor_msgs/msg/CameraInfo", "sensor_msgs/msg/PointCloud2"
@@ -19,6 +20,7 @@ COMPRESSED, DISPARITY = "sensor_msgs/msg/CompressedImage", "stereo_msgs/msg/Disp
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
 FLOAT32 = 7  # a PointField's datatype
 MAX_MILLIMETRES = 65535
+COSTMAP_TOPICS = ("obstacles", "obstacles/trusted")
 
 
 def header(make: Make, stamp: int, frame_id: str) -> Any:
@@ -89,7 +91,7 @@ class Result:
 
     def message(self, topic: str, make: Make) -> Any | None:
         """None if the topic is withheld."""
-        if (TOPICS[topic].metric and self.camera is None) or (topic == "obstacles" and self.frame.blind):
+        if (TOPICS[topic].metric and self.camera is None) or (topic in COSTMAP_TOPICS and self.frame.blind):
             return None
         return TOPICS[topic].build(self, make, header(make, self.stamp, self.frame_id))
 
@@ -97,6 +99,10 @@ class Result:
     def rig(self) -> StereoCamera:
         assert self.camera is not None
         return self.camera
+
+    @cached_property
+    def clouds(self) -> obstacles.Obstacles:
+        return obstacles.find_obstacles(self.frame, self.rig, self.settings, self.options.obstacle_cell)
 
 
 def _disparity(result: Result, make: Make, head: Any, kept: np.ndarray | None) -> Any:
@@ -139,8 +145,7 @@ def _points(result: Result, make: Make, head: Any) -> Any:
     return _cloud(make, head, points, slots, dense=False)
 
 
-def _obstacles(result: Result, make: Make, head: Any) -> Any | None:
-    points = obstacle_points(result.frame.depth, result.rig, result.options.obstacle_cell)
+def _obstacles(points: np.ndarray, make: Make, head: Any) -> Any:
     return _cloud(make, head, points[None], {"x": 0, "y": 1, "z": 2}, dense=True)
 
 
@@ -153,7 +158,8 @@ class Topic(NamedTuple):
 
 # In the order of publishing: what a robot steers by comes first.
 TOPICS = {
-    "obstacles": Topic(CLOUD, ("depth",), True, _obstacles),
+    "obstacles": Topic(CLOUD, obstacles.OUTPUTS, True, lambda r, m, h: _obstacles(np.vstack(r.clouds), m, h)),
+    "obstacles/trusted": Topic(CLOUD, obstacles.OUTPUTS, True, lambda r, m, h: _obstacles(r.clouds.trusted, m, h)),
     "depth/camera_info": Topic(INFO, (), True, lambda r, m, h: camera_info(m, h, r.rig)),
     "depth/image": Topic(IMAGE, ("depth",), True, _depth),
     "disparity": Topic(DISPARITY, ("disparity", "valid"), False, lambda r, m, h: _disparity(r, m, h, r.frame.valid)),
