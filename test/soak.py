@@ -66,14 +66,15 @@ def main(minutes):
                 rig.spin(0.3)
                 arrivals.clear()
                 flood(rig, pairs, 6 * minutes, period, shift, damaged=phase == 6)
-                latencies += [(arrived - stamp + shift) / 1e9 for stamp, arrived in arrivals]
+                latencies += (own := [(arrived - stamp + shift) / 1e9 for stamp, arrived in arrivals])
                 frames += len(arrivals)
                 memory.append(resident_mb(rig.process))
+                assert arrivals and rig.process.poll() is None, rig.log()
+                spread = np.percentile(own, [50, 99]).round(3)
                 print(
-                    f"phase {phase}: {len(arrivals)} frames, {memory[-1]:.0f} MB, {values_of(rig.statuses[-1])}",
+                    f"phase {phase}: {len(own)} frames, {spread} s, {memory[-1]:.0f} MB, {values_of(rig.statuses[-1])}",
                     flush=True,
                 )
-                assert arrivals and rig.process.poll() is None, rig.log()
         finally:
             viewer.kill()
     frame_time, slow, growth = 60 * minutes / frames, np.percentile(latencies, 99), max(memory) / memory[0] - 1

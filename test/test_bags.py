@@ -88,6 +88,12 @@ def test_a_recording_that_lost_power_gives_its_readable_pairs_and_says_where_it_
     assert contents(tmp_path) == before
 
 
+def test_a_missing_part_of_a_split_recording_is_named(tmp_path):
+    metadata = write_ros2(tmp_path / "bag", ENTRIES) / "metadata.yaml"
+    metadata.write_text(metadata.read_text().replace("- bag.mcap", "- bag.mcap\n  - bag_1.mcap"))
+    assert pairs_in(tmp_path / "bag")[1] == ["bag_1.mcap is missing from the recording"]
+
+
 def test_messages_that_are_only_in_the_write_ahead_log_are_read_and_nothing_is_touched(tmp_path):
     live = sqlite3.connect(write_ros2(tmp_path / "live", ENTRIES, "SQLITE3") / "live.db3", isolation_level=None)
     late = live.execute("SELECT * FROM messages WHERE id > 30").fetchall()

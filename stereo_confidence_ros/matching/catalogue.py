@@ -45,10 +45,8 @@ class MatcherModel:
 
 
 def _network_file(name: str, place: Path | None) -> Path:
-    """The user's own if `place` is a folder that has one, else the shipped one."""
     network = _LEARNED[name][0]
-    paths = [folder / weight_name(network, weights.MATCHER) for folder in (place, weights.SHIPPED) if folder]
-    if not (path := next(filter(Path.is_file, paths), None)):
+    if not (path := weights.own_or(weight_name(network, weights.MATCHER), place, weights.SHIPPED)):
         raise StereoError(f"{name} has no weights: make them with `stereo-confidence train matcher --recipe {network}`")
     return path
 

@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import torch
 
 from .. import weights
 from ..datasets import Sample
@@ -18,7 +17,7 @@ from ..datasets.sources import Source, spread_over
 from ..errors import StereoError
 from ..evaluation.metrics import score, summarise
 from ..frame import Rejection
-from ..images import eight_bit_pair, shrunk_view
+from ..images import eight_bit_pair, grey, rgb, shrunk_view
 from ..matching.scaling import scaled_search
 from ..pipeline import StereoPipeline
 from ..settings import NETWORKS, Settings
@@ -42,7 +41,7 @@ class Check:
     kept: float
     promised_error: float
     real_error: float
-    hopeless_kept: float  # of real pairs with one view turned over
+    hopeless_kept: float  # with one view turned over
 
     def regression_from(self, before: "Check") -> str:
         excess, excess_before = (max(each.real_error - each.promised_error, 0) for each in (self, before))
@@ -71,10 +70,9 @@ class _CameraStream(PairStream):
             return super().__next__()
         chosen = self._chance.choices(self._templates, k=self._supply.batch)
         samples = [template.render(self._size, self._search, self._numbers) for template in chosen]
-        views = (np.stack([np.atleast_3d(getattr(each, side)) for each in samples]) for side in ("left", "right"))
-        left, right = (torch.from_numpy(view).permute(0, 3, 1, 2).to(self._dice.device) for view in views)
-        truth = torch.from_numpy(np.stack([each.truth for each in samples])).to(self._dice.device)  # type: ignore[misc]
-        return Pairs(left, right, truth), self._search[1]
+        shown = rgb if self._colour else grey
+        cuts = [(np.atleast_3d(shown(each.left)).transpose(2, 0, 1), each.right[None], each.truth) for each in samples]
+        return self._stacked(cuts), self._search[1]
 
 
 def _templates(source: Source, settings: Settings) -> list[Template]:
@@ -132,10 +130,8 @@ def adapt(source: Source, settings: Settings, minutes: float, seed: int = 0) -> 
     with TemporaryDirectory() as scratch:
         progress = trainer.fit(task, Path(scratch), None)
         run = asdict(recipe) | {"adapted_on_pairs": len(taught), "started_from": card.recipe}
-        (trial := Path(scratch) / origin.name).write_bytes(task.encode(settings.confidence, run, progress.steps))
-        for companion in (settings.weights or origin).glob("*.safetensors"):  # a learned matcher and its backbone
-            if companion != origin:
-                (trial.parent / companion.name).symlink_to(companion.absolute())
-        return Adaptation(
-            _check(matched, samples), _check(replace(matched, weights=trial.parent), samples), trial.read_bytes()
-        )
+        content = task.encode(settings.confidence, run, progress.steps)
+        (trial := Path(scratch) / "trial").write_bytes(content)
+        for companion in origin.parent.glob("*.safetensors"):  # a learned matcher, and its backbone
+            (trial.parent / companion.name).symlink_to(companion.absolute())
+        return Adaptation(_check(matched, samples), _check(replace(matched, weights=trial), samples), content)

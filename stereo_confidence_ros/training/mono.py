@@ -16,7 +16,7 @@ from ..confidence.thresnet import PAPER_SLOPE
 from ..datasets.sources import Source, spread_over
 from ..errors import StereoError
 from ..frame import Frame, Rejection
-from ..images import eight_bit_pair
+from ..images import eight_bit_pair, grey, rgb
 from ..mono.estimator import Lens, Taught
 from ..mono.networks import MonoNet
 from ..pipeline import StereoPipeline
@@ -26,6 +26,9 @@ from .recipe import Schedule
 from .trainer import Task, Trainer, weighted_mean
 
 MAX_PIXELS = 2_000_000_000  # of the sources' pairs; their lessons take about 2 GB
+MIXED_SHARE = 0.5
+TOO_FAR_WEIGHT = 1.5  # a guess that is too far is the one that ends in a collision
+NEW_SCENE = 30  # grey levels of mean difference between thumbnails
 FIXED_THRESHOLD = 0.3  # the paper's
 PAPER_DEPTH, PAPER_UNCERTAINTY = 80, 1e-3
 UNTAUGHT_ERROR, UNTAUGHT_WEIGHT = 0.5, 0.02  # where stereo gives no label, as in the sky, the depth is a guess
@@ -73,23 +76,49 @@ def gather_lessons(sources: Sequence[Source], settings: Settings, options: MonoS
     return replace(taught, colour=colour), lessons
 
 
-def _varied(lesson: Lesson, taught: Taught, chance: np.random.Generator) -> list[np.ndarray]:
-    """The image, rays and labels of a scene that this camera could have seen.
+def _moved(lesson: Lesson, taught: Taught, chance: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The image and labels of a scene that this camera could have seen.
 
     Magnifying about the principal point is what dividing every depth does, so the ground stays where it is.
     """
-    seen, zoom = taught.lens.resized(taught.width, taught.height), np.exp(chance.uniform(-0.2, 0.35))
+    seen, zoom = taught.lens.resized(taught.width, taught.height), np.exp(chance.uniform(-0.15, 0.5))
     mirror, size = chance.choice([-1, 1]), (taught.width, taught.height)
-    turn, nod = chance.normal(0, [0.08 * taught.width, 0.012 * taught.height])
+    turn, nod = chance.normal(0, [0.08 * zoom**2 * taught.width, 0.008 * taught.height])
     shift = seen.cx + turn - mirror * zoom * lesson.lens.cx, seen.cy + nod - zoom * lesson.lens.cy
     matrix = np.array([[mirror * zoom, 0, shift[0]], [0, zoom, shift[1]]])
-    image = cv2.warpAffine(lesson.image, matrix, size, borderMode=cv2.BORDER_REFLECT).astype(np.float32)
-    labels = cv2.warpAffine(lesson.labels.astype(np.float32) / (zoom, 1), matrix, size, flags=cv2.INTER_NEAREST)
-    if chance.random() < 0.3:
-        image[:] = image.mean(2, keepdims=True)
-    gamma, gain = np.exp(chance.normal(0, [0.25, 0.2])).astype(np.float32)
-    image = (255 * gain * (image / 255) ** gamma + chance.normal(0, 8)).clip(0, 255)
-    return [image.transpose(2, 0, 1), seen.rays(), labels.transpose(2, 0, 1)]
+    labels = lesson.labels / np.array([zoom, 1], np.float32)
+    return (
+        cv2.warpAffine(lesson.image, matrix, size, borderMode=cv2.BORDER_REFLECT),
+        cv2.warpAffine(labels, matrix, size, flags=cv2.INTER_NEAREST),
+    )
+
+
+def _varied(lessons: Sequence[Lesson], taught: Taught, chance: np.random.Generator) -> list[np.ndarray]:
+    """The image, rays and labels of one scene, or of two that stand on the same ground and hide each other."""
+    image, labels = _moved(lessons[0], taught, chance)
+    if chance.random() < MIXED_SHARE:
+        other_image, other = _moved(lessons[1], taught, chance)
+        sure, behind = (cv2.blur(each[..., 1], (9, 9)) > 0.4 for each in (other, labels))
+        nearer = sure & (~behind & (labels[..., 0] > 0) | (other[..., 0] < 0.87 * labels[..., 0]))
+        shown = cv2.medianBlur(nearer.astype(np.uint8), 5)[..., None] > 0
+        image, labels = np.where(shown, other_image, image), np.where(shown, other, labels)
+    gamma, gain = np.exp(chance.normal(0, [0.25, 0.2]))
+    curve = (255 * gain * np.linspace(0, 1, 256) ** gamma + chance.normal(0, 8)).clip(0, 255).astype(np.uint8)
+    image = cv2.LUT(rgb(grey(image)) if chance.random() < 0.3 else image, curve)
+    return [
+        image.transpose(2, 0, 1),
+        taught.lens.resized(taught.width, taught.height).rays(),
+        labels.transpose(2, 0, 1),
+    ]
+
+
+def _novelty(lessons: Sequence[Lesson]) -> np.ndarray:
+    """How often to draw each one: the less, the more it looks like the one before, as when a robot stands or crawls."""
+    thumbnails = np.array(
+        [cv2.resize(grey(each.image), (12, 6), interpolation=cv2.INTER_AREA) for each in lessons], float
+    )
+    changes = np.abs(np.diff(thumbnails, axis=0, prepend=-255)).mean((1, 2)).clip(1, NEW_SCENE)
+    return changes / changes.sum()
 
 
 class MonoTask(Task):
@@ -99,10 +128,11 @@ class MonoTask(Task):
 
     def start(self, seed: int, device: torch.device) -> None:
         self._chance, self._device = np.random.default_rng(seed), device
+        self._shares = _novelty(self._lessons)
 
     def next_batch(self) -> tuple[Tensor, ...]:
-        chosen = self._chance.integers(len(self._lessons), size=self._options.batch)
-        batch = [_varied(self._lessons[number], self._taught, self._chance) for number in chosen]
+        chosen = self._chance.choice(len(self._lessons), (self._options.batch, 2), p=self._shares)
+        batch = [_varied([self._lessons[number] for number in two], self._taught, self._chance) for two in chosen]
         return tuple(
             torch.from_numpy(np.stack(part)).to(self._device, torch.float32) for part in zip(*batch, strict=True)
         )
@@ -115,7 +145,8 @@ class MonoTask(Task):
             weight, share = weight * (label <= PAPER_DEPTH), PAPER_UNCERTAINTY
             errors = {name: (depth - label).abs() / PAPER_DEPTH for name, depth in depths.items()}
         else:  # relative errors, so that what is near counts as much as what is far
-            errors, share = {name: (depth / label).log().abs() for name, depth in depths.items()}, 0.1
+            ratios, share = {name: (depth / label).log() for name, depth in depths.items()}, 0.1
+            errors = {name: torch.maximum(TOO_FAR_WEIGHT * ratio, -ratio) for name, ratio in ratios.items()}
         losses = {name: weighted_mean(error, weight) for name, error in errors.items()}
         coarse, spread = guess.coarse.detach(), guess.uncertainty
         taught, untaught = (miss / spread + spread.log() for miss in ((coarse - label).abs(), UNTAUGHT_ERROR * coarse))
@@ -127,7 +158,7 @@ def train_mono(sources: Sequence[Source], settings: Settings, options: MonoSetti
     """The weight file's content, in the main process. `work` is the folder for the checkpoint and the logs."""
     encoder = "vgg16" if options.network == "paper" else "resnet18"
     schedule = Schedule(
-        options.steps, options.minutes, 1e-4 if options.network == "paper" else 8e-4, 0.05, options.seed
+        options.steps, options.minutes, 1e-4 if options.network == "paper" else 2e-3, 0.05, options.seed
     )
     trainer, pretrained = Trainer(schedule, settings.device.partition(":")[0]), load_backbone(encoder, settings.weights)
     taught, lessons = gather_lessons(sources, settings, options)

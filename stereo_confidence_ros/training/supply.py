@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -90,7 +91,9 @@ class PairStream:
 
     def _real_pairs(self, count: int, scene_range: int) -> Pairs:
         samples = (self._load(files) for files in self._chance.choices(self._files, k=count))
-        cuts = [cut_pair(sample, self._size, scene_range, self._chance) for sample in samples]
+        return self._stacked([cut_pair(sample, self._size, scene_range, self._chance) for sample in samples])
+
+    def _stacked(self, cuts: Sequence[Sequence[Any]]) -> Pairs:
         return Pairs(*(torch.from_numpy(np.stack(part)).to(self._dice.device) for part in zip(*cuts, strict=True)))
 
 

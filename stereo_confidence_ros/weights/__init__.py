@@ -51,6 +51,12 @@ def find(matcher: str, confidence: str, place: Path, any_matcher: bool = False) 
     return path if place.is_dir() else place
 
 
+def own_or(name: str, place: Path | None, fallback: Path) -> Path | None:
+    """The file of this name in the user's folder or beside the user's file, or else in the fallback folder."""
+    folders = [place if place.is_dir() else place.parent] if place else []
+    return next((folder / name for folder in (*folders, fallback) if (folder / name).is_file()), None)
+
+
 def _digest(card: str, tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256(card.encode())
     for name in sorted(tensors):

@@ -11,7 +11,7 @@ from torch.nn.functional import max_pool2d
 
 from ..errors import StereoError, first_line
 from ..outputs import weight_name
-from . import Card, built, encode, read
+from . import Card, built, encode, own_or, read
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -117,8 +117,7 @@ def fetch(name: str, source: Path | None = None) -> bytes:
 
 
 def load_backbone(name: str, place: Path | None = None) -> Any:
-    """From `place` if that is a folder that has it, else from the cache. Never from the network."""
-    paths = [folder / weight_name(name) for folder in (place, cache_folder()) if folder]
-    if not (path := next(filter(Path.is_file, paths), None)):
+    """From the user's weights in `place`, else from the cache. Never from the network."""
+    if not (path := own_or(weight_name(name), place, cache_folder())):
         raise StereoError(f"this needs ImageNet's {name}: run `stereo-confidence fetch {name}` once, with a network")
     return built(path, BACKBONES[name], read(path)[1])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ...layers import half_precision
-from ..match import ABOVE, BELOW, BEST, RIGHT_WINNER, WINNER, Match, Needs
+from ..match import ABOVE, BELOW, BEST, RIGHT_WINNER, RIVAL, WINNER, Match, Needs
 from ..profile import PROFILES
 from ..sgm import Sgm, sub_pixel
 from .features import standardised
@@ -17,7 +17,7 @@ from .volumes import STEP, at_pixels, cosine_volume, describe, expectation
 NETWORK_PIXELS, NETWORK_CELLS, NETWORK_MARGIN = 600_000, 1_500_000, 48
 COSTS_AT_ONCE = 2_000_000  # on a CPU, about a cache's worth
 COST_PER_NAT = 24
-DETAIL_REACH = 2.0  # pixels
+DETAIL_REACH, DETAIL_MARGIN = 2.0, 10  # in pixels, and in cost
 
 
 def _in_bands(work: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor], rows: int, margin: int) -> list[Tensor]:
@@ -60,16 +60,27 @@ class VolumeMatcher:
         offsets, cues, curve = (each[..., :height, :width].contiguous() for each in results)
         disparity = (offsets + origin).clamp(0, disparity_range - 1) + min_disparity
 
-        census = self._census(left, right, min_disparity, disparity_range)
-        if self._network.detail:
-            agrees = (census.disparity - disparity).abs() < DETAIL_REACH
-            disparity = torch.where(agrees, census.disparity, disparity)
-            for plane in (BELOW, ABOVE):  # so a sharp minimum means that both matchers found it
-                cues[:, plane] = cues[:, BEST] + agrees * (census.cues[:, plane] - census.cues[:, BEST])
         rounding = (disparity - min_disparity).round().short() - cues[:, WINNER]
         cues[:, WINNER] += rounding
         cues[:, RIGHT_WINNER] += rounding
-        return replace(census, disparity=disparity, cues=cues, curve=curve if self._needs.curve else None)
+        census = self._census(left, right, min_disparity, disparity_range)
+        match = replace(census, disparity=disparity, cues=cues, curve=curve if self._needs.curve else None)
+        return _with_detail(match, census) if self._network.detail else match
+
+
+def _with_detail(learned: Match, census: Match) -> Match:
+    """A quarter-size volume has no fine edges. Census matching has, and is taken where it agrees or is much surer.
+
+    Its margin then grows or shrinks by the network's. The network's own pixels have a minimum without sharpness.
+    """
+    own_margin, margin = ((each.cues[:, RIVAL] - each.cues[:, BEST]) for each in (learned, census))
+    agrees = (census.disparity - learned.disparity).abs() < DETAIL_REACH
+    consistent = (census.cues[:, WINNER] - census.cues[:, RIGHT_WINNER]).abs() <= 1
+    taken = agrees | (consistent & (margin > DETAIL_MARGIN + own_margin // 2))
+    census.cues[:, RIVAL] += torch.where(agrees, own_margin, -own_margin) // 2
+    learned.cues[:, BELOW] = learned.cues[:, ABOVE] = learned.cues[:, BEST]
+    cues = torch.where(taken[:, None], census.cues, learned.cues)
+    return replace(learned, disparity=torch.where(taken, census.disparity, learned.disparity), cues=cues)
 
 
 def _tower_rows(images: Tensor) -> int:

@@ -20,7 +20,7 @@ class VolumeNetwork(nn.Module):
     """Features, a volume at a quarter of the size, and an aggregator.
 
     `window` is that of the expectation. `cross_entropy` and `smooth_l1` weigh the losses. With `detail`, census
-    matching gives the sub-pixel value wherever it agrees.
+    matching adds what a quarter-size volume cannot resolve.
     """
 
     def __init__(

@@ -9,6 +9,7 @@ from typing import Any
 
 from rosbags import rosbag1, rosbag2
 
+from ...calibration import read_yaml
 from ...errors import StereoError, first_line
 from .records import Record, zstd
 from .salvage import SCANNERS, has_journal
@@ -131,6 +132,13 @@ class Bag:
             for part in self._parts
             if part.damage
         ]
+        with suppress(StereoError, KeyError, TypeError):  # the metadata may be lost or damaged too
+            listed = read_yaml(self.path / "metadata.yaml")["rosbag2_bagfile_information"]["relative_file_paths"]
+            notes += [
+                f"{name} is missing from the recording"
+                for name in listed
+                if self.path / Path(name).name not in self.files
+            ]
         closed = not self.path.is_dir() or (self.path / "metadata.yaml").exists() or self.files[0].suffix == ".bag"
         if notes or closed:
             return notes

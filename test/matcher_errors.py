@@ -1,0 +1,40 @@
+"""The errors of GraftNet and AMSN alone, before any confidence model: matcher_errors.py KITTI2015 MIDDEVAL3 FILE...
+
+A file's name may end in :graft to put ResNet-18's features in place of its own. Census detail is always off.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from stereo_confidence_ros import weights
+from stereo_confidence_ros.datasets import find_pairs
+from stereo_confidence_ros.images import grey
+from stereo_confidence_ros.matching import MatcherModel, Needs
+from stereo_confidence_ros.matching.catalogue import read_network
+from stereo_confidence_ros.matching.learned.networks import graftnet
+from stereo_confidence_ros.weights.pretrained import load_backbone
+
+
+def wrong_share(matcher, sample, tolerance):
+    match = matcher(*(torch.from_numpy(grey(view))[None] for view in (sample.left, sample.right)), 0, 128)
+    return (np.abs(match.disparity[0].numpy() - sample.truth)[~np.isnan(sample.truth)] > tolerance).mean()
+
+
+if __name__ == "__main__":
+    sets = [[pair.load() for pair in find_pairs(Path(root), need_truth=True)] for root in sys.argv[1:3]]
+    for argument in sys.argv[3:]:
+        path = Path(argument.removesuffix(":graft"))
+        name = weights.read(path)[0].matcher
+        network = read_network(name, path, None)
+        network.detail = False
+        if argument.endswith(":graft"):
+            network.features = graftnet(load_backbone, "backbone", "resnet18").features
+        matcher = MatcherModel(name, network).on(torch.device("cpu")).matcher(Needs())
+        kitti, middlebury = (
+            np.mean([wrong_share(matcher, sample, tolerance) for sample in samples])
+            for samples, tolerance in zip(sets, (3, 2), strict=True)
+        )
+        print(f"{Path(argument).name}: KITTI over 3 px {kitti:.1%}, Middlebury over 2 px {middlebury:.1%}", flush=True)
