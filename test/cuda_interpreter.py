@@ -53,7 +53,7 @@ def main(name, height, width, first, count):
     left, right = textured_pair(height, width, first + min(count, width) // 3)
     cues = torch.empty(1, match.CUE_COUNT, height, width, dtype=torch.int16)
     curve = torch.empty(1, match.CURVE_COUNT, height, width, dtype=torch.int32)
-    views = (torch.from_numpy(view)[None] for view in (left, right))
+    views = [torch.from_numpy(view)[None] for view in (left, right)]
     sgm_cuda.fill_planes(profile.PROFILES[name], views[0], views, first, count, cues, curve)
     expected_cues, expected_curve = reference_planes(left, right, profile.PROFILES[name], first, count)
     np.testing.assert_array_equal(cues[0], expected_cues)

@@ -1,6 +1,6 @@
-"""The errors of GraftNet and AMSN alone, before any confidence model: matcher_errors.py KITTI2015 MIDDEVAL3 FILE...
+"""The errors of matchers alone, before any confidence model: matcher_errors.py KITTI2015 MIDDEVAL3 MATCHER...
 
-A file's name may end in :graft to put ResNet-18's features in place of its own. Census detail is always off.
+Each is a name, or a weight file to run without census detail. After a file, :graft puts in ResNet-18's features.
 """
 
 import sys
@@ -12,10 +12,23 @@ import torch
 from stereo_confidence_ros import weights
 from stereo_confidence_ros.datasets import find_pairs
 from stereo_confidence_ros.images import grey
-from stereo_confidence_ros.matching import MatcherModel, Needs
+from stereo_confidence_ros.matching import MatcherModel, Needs, load_matcher
 from stereo_confidence_ros.matching.catalogue import read_network
 from stereo_confidence_ros.matching.learned.networks import graftnet
+from stereo_confidence_ros.settings import MATCHERS
 from stereo_confidence_ros.weights.pretrained import load_backbone
+
+
+def model_of(argument):
+    if argument in MATCHERS:
+        return load_matcher(argument)
+    path = Path(argument.removesuffix(":graft"))
+    name = weights.read(path)[0].matcher
+    network = read_network(name, path, None)
+    network.detail = False
+    if argument.endswith(":graft"):
+        network.features = graftnet(load_backbone, "backbone", "resnet18").features
+    return MatcherModel(name, network)
 
 
 def wrong_share(matcher, sample, tolerance):
@@ -26,13 +39,7 @@ def wrong_share(matcher, sample, tolerance):
 if __name__ == "__main__":
     sets = [[pair.load() for pair in find_pairs(Path(root), need_truth=True)] for root in sys.argv[1:3]]
     for argument in sys.argv[3:]:
-        path = Path(argument.removesuffix(":graft"))
-        name = weights.read(path)[0].matcher
-        network = read_network(name, path, None)
-        network.detail = False
-        if argument.endswith(":graft"):
-            network.features = graftnet(load_backbone, "backbone", "resnet18").features
-        matcher = MatcherModel(name, network).on(torch.device("cpu")).matcher(Needs())
+        matcher = model_of(argument).on(torch.device("cpu")).matcher(Needs())
         kitti, middlebury = (
             np.mean([wrong_share(matcher, sample, tolerance) for sample in samples])
             for samples, tolerance in zip(sets, (3, 2), strict=True)

@@ -136,3 +136,9 @@ def test_adapt_writes_weights_that_load_and_refuses_a_regression(tmp_path, motor
     assert main(command) == 0
     shipped, mine = (StereoPipeline(Settings(weights=file))(crop.left, crop.right) for file in (None, out))
     assert 0 < np.abs(shipped.confidence - mine.confidence).mean() < 0.02
+
+
+@pytest.mark.parametrize("matcher", ["mc_cnn", "amsn"])
+def test_a_learned_matcher_runs_through_evaluate(tmp_path, matcher):
+    results, _, _ = evaluate(write_ros2(tmp_path / "bag", recording(1, sample=wall_with_truth())), "--matcher", matcher)
+    assert results["summary"]["kept"] > 0.6 and results["summary"]["real_error"] < 0.02

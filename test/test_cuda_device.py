@@ -39,7 +39,15 @@ def test_awkward_sizes_equal_the_cpu(name, count):
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"downscale": 2}, {"confidence": "laf"}, {"confidence": "ccnn"}, {"confidence": "mdd"}], ids=str
+    "changes",
+    [
+        {},
+        {"downscale": 2},
+        *({"confidence": name} for name in ("laf", "ccnn", "mdd")),
+        {"matcher": "mc_cnn"},
+        {"matcher": "amsn"},
+    ],
+    ids=str,
 )
 def test_the_pipeline_agrees_with_the_cpu_and_its_frames_are_the_callers(changes):
     dice = Dice.seeded(2)

@@ -21,11 +21,16 @@ _NETWORKS: dict[str, type[Estimator]] = {"laf_fast": FastLaf, "laf": PaperLaf, "
 
 
 class ConfidenceModel(nn.Module):
-    """Untrained when constructed; `load_model` gives a trained one. `switches` go to the network's constructor."""
+    """Untrained when constructed; `load_model` gives a trained one. `switches` go to the network's constructor.
 
-    def __init__(self, matcher: str, name: str, threshold: str = "logit", **switches: Any) -> None:
+    `caution` is taken off every log-odds.
+    """
+
+    def __init__(
+        self, matcher: str, name: str, threshold: str = "logit", caution: float = 0.0, **switches: Any
+    ) -> None:
         super().__init__()
-        self.matcher, self.name = matcher, name
+        self.matcher, self.name, self.caution = matcher, name, caution
         self.architecture = {"threshold": threshold, **switches}
         self.estimator = _NETWORKS[name](**switches) if name in NETWORKS else Measure(name, **switches)
         self.thresnet = ThresNet(threshold) if name in NETWORKS else None
@@ -34,14 +39,13 @@ class ConfidenceModel(nn.Module):
         """The disparity, and the log-odds that it is within `tolerance` pixels."""
         index = TOLERANCES.index(tolerance)
         disparity, logit = self.estimator.estimate(match, index)
-        return disparity, self.thresnet(logit, index) if adaptive and self.thresnet is not None else logit
+        logit = self.thresnet(logit, index) if adaptive and self.thresnet is not None else logit
+        return disparity, logit - self.caution if self.caution else logit
 
     def encode(self, recipe: dict[str, Any], steps: int, place: Path | None = None) -> bytes:
         """The content of a weight file. `place` is where a learned matcher's own weights may lie."""
-        calibration = _calibration(self.matcher, place)
-        return weights.encode(
-            self, weights.Card(self.matcher, self.name, calibration, self.architecture, recipe, steps)
-        )
+        calibration, switches = _calibration(self.matcher, place), self.architecture | {"caution": self.caution}
+        return weights.encode(self, weights.Card(self.matcher, self.name, calibration, switches, recipe, steps))
 
 
 def _calibration(matcher: str, place: Path | None) -> dict[str, Any]:

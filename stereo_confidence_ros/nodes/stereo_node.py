@@ -3,6 +3,7 @@
 The executor receives and pairs. One thread computes, and two publish, so that a viewer never delays the costmap.
 """
 
+import gc
 import os
 import sys
 import time
@@ -94,6 +95,7 @@ class StereoNode(ManagedNode):
         self._processor.pipeline = pipeline
         if not self._ready:
             self.get_logger().info(f"ready: {settings.matcher} with {settings.confidence} on {pipeline.device}")
+            gc.freeze()  # else a full collection walks all of PyTorch and Numba, and stalls the stream
             self._ready = True
             self._compute.release()
 

@@ -63,9 +63,8 @@ def _hidden(disparity: np.ndarray, camera: StereoCamera) -> np.ndarray:
     """
     across, down = math.ceil(camera.fx * GAP_ACROSS), math.ceil(camera.fy * GAP_DOWN)
     # A denser cloud has smaller gaps, and what shows between two objects farther apart is really seen.
-    area_per_point = np.count_nonzero(cv2.dilate(disparity, np.ones((down, across), np.uint8))) / max(
-        np.count_nonzero(disparity), 1
-    )
+    covered = cv2.countNonZero(cv2.dilate(disparity, np.ones((down, across), np.uint8)))
+    area_per_point = covered / max(cv2.countNonZero(disparity), 1)
     across, down = (min(gap, math.ceil(area_per_point)) + 1 for gap in (across, down))
     nearer, hidden = disparity * 1.1 + 1, np.zeros(disparity.shape, bool)
     for rows, columns, ends in (

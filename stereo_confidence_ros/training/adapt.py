@@ -1,5 +1,6 @@
 """Fine-tuning confidence and threshold to one camera, without ground truth."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -30,6 +31,7 @@ MAX_PIXELS, MIN_PAIRS = 32_000_000, 4  # of the pairs that are kept in memory
 HELD_OUT, CHECKS = 0.2, 24
 OWN_SHARE = 0.7  # of the steps. The others see generated scenes, or the model would forget the sky and the dark.
 LEARNING_RATE, CURVE_LEARNING_RATE = 6e-4, 0.02
+MAX_CAUTION = 1.0  # in log-odds
 AUC_SLACK, ERROR_SLACK, HOPELESS_SLACK = 1.01, 0.002, 0.003
 
 
@@ -42,6 +44,10 @@ class Check:
     promised_error: float
     real_error: float
     hopeless_kept: float  # with one view turned over
+
+    @property
+    def overspending(self) -> float:
+        return (self.real_error + 1e-4) / (self.promised_error + 1e-4)
 
     def regression_from(self, before: "Check") -> str:
         excess, excess_before = (max(each.real_error - each.promised_error, 0) for each in (self, before))
@@ -130,8 +136,15 @@ def adapt(source: Source, settings: Settings, minutes: float, seed: int = 0) -> 
     with TemporaryDirectory() as scratch:
         progress = trainer.fit(task, Path(scratch), None)
         run = asdict(recipe) | {"adapted_on_pairs": len(taught), "started_from": card.recipe}
-        content = task.encode(settings.confidence, run, progress.steps)
-        (trial := Path(scratch) / "trial").write_bytes(content)
+        trial, before = Path(scratch) / "trial", _check(matched, samples)
         for companion in origin.parent.glob("*.safetensors"):  # a learned matcher, and its backbone
             (trial.parent / companion.name).symlink_to(companion.absolute())
-        return Adaptation(_check(matched, samples), _check(replace(matched, weights=trial), samples), content)
+
+        def check_trial() -> Check:
+            trial.write_bytes(task.encode(settings.confidence, run, progress.steps))
+            return _check(replace(matched, weights=trial), samples)
+
+        # Re-rendered pairs lack some real causes of error, so a margin that the model had on them must stay.
+        caution = math.log(check_trial().overspending / min(before.overspending, 1))
+        task.named[settings.confidence].caution = min(max(caution, 0), MAX_CAUTION)
+        return Adaptation(before, check_trial(), trial.read_bytes())

@@ -27,6 +27,7 @@ def _new_model(matcher: str, label: str, switches: dict[str, Any], start_from: P
         raise StereoError(f"the switches of {label} do not fit it: {error}") from error
     if start_from:
         earlier = load_model(matcher, name, start_from, to_retrain=True)
+        earlier.caution = 0.0  # it was measured for the weights as they were
         if earlier.architecture == model.architecture:
             return earlier
         if earlier.architecture | {"threshold": None} != model.architecture | {"threshold": None}:
