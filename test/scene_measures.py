@@ -73,11 +73,17 @@ def cells_of(points):
 
 
 def obstacles(pipeline, scenes):
-    """Within REACH: cells that touch no true one, and objects of 200 pixels or more that no cell touches."""
-    dice = Dice.seeded(103)
+    """Within REACH: cells that touch no true one, and objects of 200 pixels or more that no cell touches.
+
+    A blind frame's cloud is withheld, which stops the robot, so its objects are counted apart.
+    """
+    dice = Dice.seeded(1103)
     surfaces, outdoors = random_surfaces(dice, scenes, SIZE, POLE_RANGE)
     owners, _ = trace(surfaces, torch.arange(SIZE[1]).float(), torch.arange(SIZE[0]).float()[:, None], False)
-    counts = {name: {"phantom cells": 0, "objects": 0, "missed": 0} for name in ("obstacles", "trusted", "sgbm")}
+    counts = {
+        name: {"phantom cells": 0, "objects": 0, "missed": 0, "missed while blind": 0}
+        for name in ("obstacles", "trusted", "sgbm")
+    }
     for (left, right, truth), owner in zip(
         views_of(photograph(dice, paint_and_render(dice, surfaces, outdoors, SIZE))), owners.numpy(), strict=True
     ):
@@ -94,7 +100,8 @@ def obstacles(pipeline, scenes):
             marked = cells_of(points)
             counts[name]["phantom cells"] += int((~np.isin(marked, cells_of(true_points)[:, None] + NEIGHBOURS)).sum())
             counts[name]["objects"] += len(objects)
-            counts[name]["missed"] += sum(not np.isin(marked, cells[:, None] + NEIGHBOURS).any() for cells in objects)
+            kind = "missed while blind" if frame.blind else "missed"
+            counts[name][kind] += sum(not np.isin(marked, cells[:, None] + NEIGHBOURS).any() for cells in objects)
     return counts
 
 
@@ -103,4 +110,4 @@ if __name__ == "__main__":
     for pole_width in (3, 5, 8):
         print(f"poles of {pole_width} px found:", poles(default, pole_width, 32))
     print("flicker:", flicker(default, 16))
-    print("obstacles:", obstacles(default, 40))
+    print("obstacles:", obstacles(default, 160))

@@ -13,7 +13,7 @@ OUTPUTS = ("disparity", "confidence", "rejection")  # of the frame
 SPECKLE_PIXELS = 20
 SUBPIXEL = 8
 REJECTED = -1000
-LONE_CELLS, LONE_POINTS = 3, 3  # the side of a cube without trusted points, and how many others must agree on it
+LONE_CELLS = 3  # the side of a cube that gets its best point if it has no trusted one
 
 
 class Obstacles(NamedTuple):
@@ -53,6 +53,6 @@ def find_obstacles(frame: Frame, camera: StereoCamera, settings: Settings, cell:
     thinned = points[sure][np.unique(_cubes(points[sure], cell), return_index=True)[1]]
 
     others = points[~sure][np.argsort(-frame.confidence[rows[~sure], columns[~sure]])]
-    cubes, best, counts = np.unique(_cubes(others, LONE_CELLS * cell), return_index=True, return_counts=True)
-    lone = (counts >= LONE_POINTS) & ~np.isin(cubes, _cubes(thinned, LONE_CELLS * cell))
+    cubes, best = np.unique(_cubes(others, LONE_CELLS * cell), return_index=True)
+    lone = ~np.isin(cubes, _cubes(thinned, LONE_CELLS * cell))
     return Obstacles(thinned, others[best[lone]])
