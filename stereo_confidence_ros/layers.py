@@ -15,7 +15,7 @@ from .weights import Model
 
 
 class Convolution(nn.Conv2d):
-    """Keeps the size, but for its stride, and takes input of any precision."""
+    """Keeps the size, but for its stride, and converts its input if it runs in half precision."""
 
     def __init__(
         self, inputs: int, outputs: int, kernel: int, stride: int = 1, bias: bool = True, dilation: int = 1
@@ -24,8 +24,7 @@ class Convolution(nn.Conv2d):
         nn.init.kaiming_normal_(self.weight, mode="fan_out", nonlinearity="relu")
 
     def forward(self, features: Tensor) -> Tensor:
-        if not torch.is_autocast_enabled(features.device.type):
-            features = features.to(self.weight.dtype)
+        features = features.half() if self.weight.dtype == torch.float16 else features
         # A single channel has no layout of its own to hand on.
         return super().forward(features).contiguous(memory_format=torch.channels_last)
 

@@ -1,10 +1,8 @@
 """Running every pair of a bag through the node's processing, into another bag."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any
 
 from tqdm import tqdm
 
@@ -14,11 +12,9 @@ from ..messages import TOPICS, TRANSFORMS, Result
 from ..processor import Processor
 from ..status import problems_of
 from ..video import Video
-from .pairs import STATIC_TF, TF, BagPairs, Pair
+from .pairs import STATIC_TF, TF, BagPairs
 from .records import Record
 from .writing import BagWriter, make
-
-PAIRS_AHEAD, MAX_EVENTS_AHEAD = 2, 200  # these bound the memory
 
 
 @dataclass
@@ -40,36 +36,22 @@ class Tally:
         return [f"{count} of {self.pairs} pairs: {self.examples[gist]}" for gist, count in self.problems.most_common()]
 
 
-def _processed(
-    events: Iterable[Pair | Record], processor: Processor, topics: Collection[str]
-) -> Iterator[tuple[Pair | Record, Callable[[], Any]]]:
-    """Each event with a call that gives its result or message. Pairs are matched ahead, while the caller writes."""
-    waiting: deque[tuple[Pair | Record, Callable[[], Any]]] = deque()
-    with ThreadPoolExecutor(1) as thread:
-        for event in events:
-            if isinstance(event, Record):
-                waiting.append((event, event.message))
-            else:
-                waiting.append((event, thread.submit(processor, event.images, event.models, topics).result))
-            while len(waiting) > MAX_EVENTS_AHEAD or sum(isinstance(each, Pair) for each, _ in waiting) > PAIRS_AHEAD:
-                yield waiting.popleft()
-        yield from waiting
-
-
 def replay(
     source: BagPairs, pipeline: StereoPipeline, topics: Collection[str], writer: BagWriter, video: Video | None = None
 ) -> Tally:
-    tally, computed = Tally(), {*topics, *(Video.TOPICS if video else ())}
+    """One thing at a time: a writing thread would take a core from the pipeline's, and cost more than it saves."""
+    processor, tally = Processor(pipeline, source.options), Tally()
+    computed = {*topics, *(Video.TOPICS if video else ())}
     events = source.events([topic for topic in (TF, STATIC_TF) if source.bag.types.get(topic) == TRANSFORMS])
     with tqdm(total=source.expected_count(), unit="pair", disable=None, leave=False) as bar:
-        for event, outcome in _processed(events, Processor(pipeline, source.options), computed):
+        for event in events:
             try:
-                result = outcome()
+                if isinstance(event, Record):
+                    writer.write(event.topic, event.time, event.message())
+                    continue
+                result = processor(event.images, event.models, computed)
             except StereoError as error:
                 source.skipped[str(error)] += 1
-                continue
-            if isinstance(event, Record):
-                writer.write(event.topic, event.time, result)
                 continue
             for topic in topics:
                 if (message := result.message(topic, make)) is not None:
