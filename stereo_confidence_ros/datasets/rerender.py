@@ -123,11 +123,11 @@ class Template:
 def _seen_from_the_right(disparity: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     """The disparity of the right view's first columns, and where that view sees what the left one does not."""
     rows, columns = np.indices(disparity.shape)
-    nearest = np.full((len(disparity), width + 2), -1, np.float32)  # with a column on each side for what falls outside
+    padded = np.full((len(disparity), width + 2), -1, np.float32)  # with a column on each side for what falls outside
     for offset in (-0.3, 0.3):
         targets = np.rint(columns - disparity + offset).clip(-1, width).astype(int) + 1
-        np.maximum.at(nearest.ravel(), (rows * (width + 2) + targets).ravel(), disparity.ravel())
-    nearest = nearest[:, 1:-1]
+        np.maximum.at(padded.ravel(), (rows * (width + 2) + targets).ravel(), disparity.ravel())
+    nearest = padded[:, 1:-1]
     # A gap belongs to the surface on its right, which is the farther one.
     sources = np.minimum.accumulate(np.where(nearest < 0, width - 1, np.arange(width))[:, ::-1], 1)[:, ::-1]
     return np.take_along_axis(nearest, sources, 1), nearest < 0

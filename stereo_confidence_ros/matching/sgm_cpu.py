@@ -46,7 +46,7 @@ _transform = cpu_kernel(_census_kernel, "census")
 
 def _census(images: np.ndarray, offsets: Any, margin: int, mirrored: bool) -> np.ndarray:
     """N x H x bytes x (W + margins): one plane per byte, so that a byte of many pixels loads as one vector."""
-    batch, height, width = len(images), *images.shape[-2:]
+    batch, height, width = len(images), images.shape[-2], images.shape[-1]
     census = np.empty((batch, height, len(offsets) // 8, width + 2 * margin + CENSUS_LANES), np.uint8)
     if images.ndim == 4:  # codes already
         census[..., margin : margin + width] = images.swapaxes(1, 2)[..., :: -1 if mirrored else 1]

@@ -47,7 +47,7 @@ def cloud_points(cloud: Any) -> np.ndarray:
     order = ">" if cloud.is_bigendian else "<"
     shape, strides = (cloud.height, cloud.width), (cloud.row_step, cloud.point_step)
     try:
-        axes = [
+        axes: list[np.ndarray] = [
             np.ndarray(shape, order + _FIELD_KINDS[fields[axis].datatype], cloud.data, fields[axis].offset, strides)
             for axis in "xyz"
         ]
