@@ -24,6 +24,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 from launch import LaunchDescription
 from stereo_confidence_ros.settings import BagSettings
 from stereo_confidence_ros.streams.bags.pairs import BagRequest, open_pairs
+from stereo_confidence_ros.streams.messages import info_beside
 from stereo_confidence_ros.streams.truth import DEFAULT_TRUTH
 
 ARGUMENTS = {
@@ -56,7 +57,7 @@ def actions(context):
         topics, options, types = pairs.topics, pairs.options, pairs.bag.types
     truth = given["truth"] or (topics.namespace + DEFAULT_TRUTH) * (topics.namespace + DEFAULT_TRUTH in types)
     played = [topic for topic in (*topics.images, *topics.infos, "/tf", "/tf_static") if topic in types]
-    played += [topic for topic in types if truth and topic in (truth, f"{truth.rpartition('/')[0]}/camera_info")]
+    played += [topic for topic in types if truth and topic in (truth, info_beside(truth))]
     player = ExecuteProcess(
         # Only the inputs: the bag may also hold a recording of the outputs.
         cmd=[

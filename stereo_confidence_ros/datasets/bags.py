@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import StereoError
-from ..streams.bags.pairs import STATIC_TF, TF, BagPairs, Pair
+from ..streams.bags.pairs import STATIC_TF, BagPairs, Pair
 from ..streams.bags.topics import named
 from ..streams.bags.writing import BagWriter, make
 from ..streams.decoding import stamp_of
-from ..streams.messages import CLOUD, IMAGE, INFO, TRANSFORMS, header
+from ..streams.messages import CLOUD, IMAGE, INFO, TRANSFORMS, header, info_beside
 from ..streams.rig import CameraModel, prepare_views
 from ..streams.transforms import Transforms
 from ..streams.truth import DEFAULT_TRUTH, TRUTH_TYPES, TruthReader
@@ -34,12 +34,12 @@ class BagSamples:
         self.truth_topic = named(truth, types, TRUTH_TYPES) if truth else default if default in types else None
         self.has_truth, self.options = bool(self.truth_topic and tolerance), source.options
         if self.truth_topic and tolerance:
-            transforms, info = Transforms(), f"{self.truth_topic.rpartition('/')[0]}/camera_info"
+            transforms, info = Transforms(), info_beside(self.truth_topic)
             self._read_truth = TruthReader(self.truth_topic, transforms)
             if types[self.truth_topic] == IMAGE and types.get(info) == INFO:
                 self._read_truth.model = CameraModel.from_message(next(source.bag.records([info])).message())
             if types[self.truth_topic] == CLOUD or self._read_truth.model:
-                for topic, message in _messages(source, [t for t in (TF, STATIC_TF) if types.get(t) == TRANSFORMS]):
+                for topic, message in _messages(source, source.transform_topics()):
                     transforms.add(message, static=topic == STATIC_TF)
 
     def __len__(self) -> int:
@@ -76,7 +76,7 @@ class BagSamples:
             used, with_truth, seconds = used + 1, with_truth + (truth is not None), source.bag.seconds(pair.time)
             yield Sample(f"{seconds:.2f} s", left, right, truth, camera=camera, time=seconds)
         if not used:
-            raise StereoError(f"no pair could be used: {source.skipped.most_common(1)[0][0]}")
+            raise source.all_skipped()
         if topics and not with_truth:
             raise StereoError(f"{self.truth_topic} gives no ground truth: {problem.removeprefix('ground truth: ')}")
 

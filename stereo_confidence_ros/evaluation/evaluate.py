@@ -20,7 +20,7 @@ from ..pipeline import StereoPipeline
 from ..settings import Settings
 from .metrics import CURVE_POINTS, RELIABILITY_BINS, Scores, score, summarise
 from .peer import sgbm_disparity
-from .tuning import TRIALS, tighter_budgets, try_budgets
+from .tuning import TRIALS, trial_budgets, try_budgets
 
 WORST_FRAMES = 3
 GIVEN = "as given"  # the name of the run that others are compared with
@@ -151,7 +151,7 @@ def evaluate(
         worst = sorted([*worst, exhibit], key=lambda each: -each.badness)[:WORST_FRAMES]
     if need_truth and not figures:
         raise StereoError("the ground truth has no known pixel in view")
-    budgets, count = (settings.error_budget, *tighter_budgets(settings)), len(figures) or len(rows)
+    budgets, count = trial_budgets(settings), len(figures) or len(rows)
     results: dict[str, Any] = {
         "settings": {name: str(value) if isinstance(value, Path) else value for name, value in vars(settings).items()},
         "errors_are": "measured" if need_truth else "predicted",

@@ -16,8 +16,9 @@ from ..settings import NodeSettings, Settings
 TRIALS = (1, 0.85, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05)
 
 
-def tighter_budgets(settings: Settings) -> list[float]:
-    return [float(f"{max(settings.error_budget * share, 1e-4):.3g}") for share in TRIALS[1:]]
+def trial_budgets(settings: Settings) -> list[float]:
+    tighter = (float(f"{max(settings.error_budget * share, 1e-4):.3g}") for share in TRIALS[1:])
+    return [settings.error_budget, *tighter]
 
 
 def try_budgets(frame: Frame, truth: np.ndarray | None, settings: Settings) -> np.ndarray:
@@ -29,7 +30,7 @@ def try_budgets(frame: Frame, truth: np.ndarray | None, settings: Settings) -> n
     logit = torch.from_numpy(frame.confidence).logit(1e-7)[None]
     mask = torch.from_numpy(frame.rejection != Rejection.MASKED).byte()[None]
     rows = []
-    for budget in (settings.error_budget, *tighter_budgets(settings)):
+    for budget in trial_budgets(settings):
         threshold, count, _ = cut_to_budget(logit, mask, settings.min_confidence, budget).figures.tolist()
         kept = valid & (confidence >= threshold)
         rows.append((count * (not frame.blind) / logit.numel(), kept.mean(), (kept * wrong).mean()))

@@ -119,8 +119,7 @@ class EvaluatorNode(ManagedNode):
                 [*self._inputs, truth], QUEUE, self._settings.truth_tolerance
             )
             self._truth_sync.registerCallback(self._on_truth)
-            info = f"{topic.rpartition('/')[0]}/camera_info"
-            self._listen(info, messages.INFO, partial(self._on_info, "truth"))
+            self._listen(messages.info_beside(topic), messages.INFO, partial(self._on_info, "truth"))
 
     def _follow_transforms(self) -> None:
         """Only for a truth in another frame, as /tf is busy on a robot."""

@@ -93,7 +93,7 @@ def camera_inputs(
     image = node.resolve_topic_name(folder + topic).removesuffix("/compressed")
     info = node.resolve_topic_name(f"{folder}camera_info")
     if info == node.resolve_topic_name(f"{folder}camera_info", only_expand=True):
-        info = f"{image.rpartition('/')[0]}/camera_info"
+        info = messages.info_beside(image)
     return Input(node, image + suffix, kind, depth, on_image), Input(node, info, messages.INFO, 1, on_info)
 
 

@@ -23,6 +23,11 @@ MAX_MILLIMETRES = 65535
 COSTMAP_TOPICS = ("obstacles", "obstacles/trusted")
 
 
+def info_beside(image_topic: str) -> str:
+    """A camera's calibration is the sibling of its images."""
+    return f"{image_topic.removesuffix('/compressed').rpartition('/')[0]}/camera_info"
+
+
 def header(make: Make, stamp: int, frame_id: str) -> Any:
     time = make("builtin_interfaces/msg/Time", sec=stamp // 10**9, nanosec=stamp % 10**9)
     return make("std_msgs/msg/Header", stamp=time, frame_id=frame_id)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ...errors import StereoError
 from ...settings import BagSettings, NodeSettings
 from ..decoding import decode, stamp_of
-from ..messages import COMPRESSED, INFO
+from ..messages import COMPRESSED, INFO, TRANSFORMS
 from ..pairing import Pairer
 from ..rig import CameraModel, read_models
 from .reading import FOREVER, Bag
@@ -82,6 +82,12 @@ class BagPairs:
                 f"the bag has no calibration on {' or '.join(missing)}, so {consequence}: "
                 "pass --calibration LEFT.yaml RIGHT.yaml"
             )
+
+    def transform_topics(self) -> list[str]:
+        return [topic for topic in (TF, STATIC_TF) if self.bag.types.get(topic) == TRANSFORMS]
+
+    def all_skipped(self) -> StereoError:
+        return StereoError(f"no pair could be used: {self.skipped.most_common(1)[0][0]}")
 
     def rate(self) -> float:
         """Roughly, in pairs per second."""

@@ -8,11 +8,11 @@ from tqdm import tqdm
 
 from ...errors import StereoError
 from ...pipeline import StereoPipeline
-from ..messages import TOPICS, TRANSFORMS, Result
+from ..messages import TOPICS, Result
 from ..processor import Processor
 from ..status import problems_of
 from ..video import Video
-from .pairs import STATIC_TF, TF, BagPairs
+from .pairs import BagPairs
 from .records import Record
 from .writing import BagWriter, make
 
@@ -42,7 +42,7 @@ def replay(
     """One thing at a time: a writing thread would take a core from the pipeline's, and cost more than it saves."""
     processor, tally = Processor(pipeline, source.options), Tally()
     computed = {*topics, *(Video.TOPICS if video else ())}
-    events = source.events([topic for topic in (TF, STATIC_TF) if source.bag.types.get(topic) == TRANSFORMS])
+    events = source.events(source.transform_topics())
     with tqdm(total=source.expected_count(), unit="pair", disable=None, leave=False) as bar:
         for event in events:
             try:
@@ -61,7 +61,7 @@ def replay(
             tally.add(result)
             bar.update()
     if not tally.pairs:
-        raise StereoError(f"no pair could be used: {source.skipped.most_common(1)[0][0]}")
+        raise source.all_skipped()
     if not tally.with_depth and any(TOPICS[topic].metric for topic in topics):
         problem = next(message for message in tally.examples.values() if message.startswith("no depth"))
         raise StereoError(f"{problem}; pass --calibration LEFT.yaml RIGHT.yaml")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from os.path import commonpath
 
 from ...errors import StereoError
-from ..messages import COMPRESSED, IMAGE
+from ..messages import COMPRESSED, IMAGE, info_beside
 
 # How drivers tell the left camera from the right: most, RealSense, and the EuRoC and KITTI conversions.
 _SIDES = (("left", "right"), ("Left", "Right"), ("infra1", "infra2"), ("cam0", "cam1"), ("image_0", "image_1"))
@@ -46,8 +46,7 @@ def named(topic: str, types: dict[str, str], kinds: tuple[str, ...]) -> str:
 
 
 def _with_infos(left: str, right: str) -> StereoTopics:
-    infos = [f"{image.removesuffix('/compressed').rpartition('/')[0]}/camera_info" for image in (left, right)]
-    return StereoTopics((left, right), (infos[0], infos[1]))
+    return StereoTopics((left, right), (info_beside(left), info_beside(right)))
 
 
 def _candidates(images: list[str]) -> list[StereoTopics]:
