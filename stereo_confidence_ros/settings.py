@@ -170,9 +170,11 @@ class MonoSettings(Checked):
 
     minutes: float = setting(20.0, "The most time to train, over all resumed runs.", limits=(1e-3, 1e6))
     steps: int = setting(1_000_000, "The most optimiser steps.", limits=(1, 1e9))
-    network: str = setting(
-        "compact", "compact on ResNet-18, or paper on VGG16 for a GPU.", choices=("compact", "paper")
-    )
+    network: str = setting("compact", "compact, or paper on VGG16 for a GPU.", choices=("compact", "paper"))
+    encoder: str = setting(
+        "auto", "Of the compact network: dinov2 is better, resnet18 faster; auto is dinov2 if it has been fetched.",
+        choices=("auto", "dinov2", "resnet18"),
+    )  # fmt: skip
     refine: bool = setting(True, "Add RefineNet.")
     threshold: str = setting(
         "learned", "Labels count by confidence (none), above 0.3 (fixed), or above ThresNet's threshold (learned).",

@@ -11,13 +11,13 @@ from ..outputs import refuse_to_replace, staged_folder, weight_name
 
 @dataclass(frozen=True)
 class Fetch:
-    """Store an ImageNet backbone for graftnet or for training mono. No other command uses the network.
+    """Store a pretrained backbone for graftnet or for training mono. No other command uses the network.
 
     Example: stereo-confidence fetch resnet18
     """
 
-    backbone: Positional[Literal["resnet18", "vgg16"]]
-    """Hugging Face's timm/resnet18.a1_in1k (47 MB) or timm/vgg16.tv_in1k (553 MB)."""
+    backbone: Positional[Literal["resnet18", "vgg16", "dinov2"]]
+    """Hugging Face's timm/resnet18.a1_in1k (47 MB), timm/vgg16.tv_in1k (553 MB) or facebook/dinov2-small (88 MB)."""
     source: Path | None = None
     """A local copy of that repository, or its model.safetensors, to take it from."""
     out: Path | None = None

@@ -65,7 +65,7 @@ class MonoFlags(MonoSettings):
 
 @dataclass(frozen=True)
 class TrainMono:
-    """Teach one camera depth from your stereo recordings, without ground truth. First: stereo-confidence fetch resnet18
+    """Teach one camera depth from your stereo recordings, without ground truth. First: stereo-confidence fetch dinov2
 
     Example: stereo-confidence train mono my_recording --minutes 20 --out my_mono.safetensors
     """

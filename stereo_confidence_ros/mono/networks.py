@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, max_pool2d, max_unpool2d, softplus, unfold
 
 from ..layers import Block, Convolution, Pyramid, blocks, enlarged_like
+from ..weights.pretrained import Dinov2
 
 PAC_SIZE = 5
 GUIDANCE_GAIN = 0.03  # the filter is not normalised, so guidance that grew fast would shrink every depth
@@ -63,17 +64,35 @@ class PaperDepthNet(nn.Module):
         return torch.cat([self.depth(features, places), self.uncertainty(features, places)], 1), levels
 
 
-class CompactDepthNet(nn.Module):
-    """ResNet-18 up to 1/16 of the size, and a narrow decoder that knows where each pixel looks.
+class _WithDetail(nn.Module):
+    """A frozen transformer, and a few narrow convolutions for the sizes that its patches are too coarse for."""
 
-    It answers at half size. The encoder's first layers stay as ImageNet left them, which speeds up training.
+    def __init__(self, transformer: Dinov2, widths: tuple[int, ...] = (8, 16, 32)) -> None:
+        super().__init__()
+        self.transformer, self.widths = transformer.requires_grad_(False), (*widths, *transformer.widths)
+        self.detail = blocks([Convolution(*pair, 3, stride=2) for pair in pairwise((3, *widths))])
+
+    def forward(self, images: Tensor, levels: int) -> list[Tensor]:
+        features = [self.transformer.normalised(images)]
+        for block in self.detail:
+            features.append(block(features[-1]))
+        return [*features[1:levels], self.transformer(images).to(features[-1].dtype)]
+
+
+class CompactDepthNet(nn.Module):
+    """ResNet-18 or DINOv2 up to 1/16 of the size, and a narrow decoder that knows where each pixel looks.
+
+    It answers at half size. ResNet's first layers stay as ImageNet left them, which speeds up training.
     """
 
     def __init__(self, encoder: Any, width: int = 32) -> None:
         super().__init__()
-        del encoder.layer4
-        for early in (encoder.conv1, encoder.bn1, encoder.layer1):
-            early.requires_grad_(False)
+        if isinstance(encoder, Dinov2):
+            encoder = _WithDetail(encoder)
+        else:
+            del encoder.layer4
+            for early in (encoder.conv1, encoder.bn1, encoder.layer1):
+                early.requires_grad_(False)
         self.encoder, self.widths, widths = encoder, encoder.widths[:4], (width, 2 * width, 2 * width)
         self.links = nn.ModuleList(
             Block(Convolution(inputs + 2, outputs, 1)) for inputs, outputs in zip(self.widths[1:], widths, strict=True)

@@ -1,5 +1,7 @@
 """Training confidence models for a matcher."""
 
+import random
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
@@ -17,6 +19,8 @@ from .confidence_losses import confidence_losses
 from .recipe import Recipe
 from .supply import PairStream, to_grey
 from .trainer import Task
+
+RECENT = 200  # matches, among which the reused ones are drawn
 
 
 def _new_model(matcher: str, label: str, switches: dict[str, Any], start_from: Path | None) -> ConfidenceModel:
@@ -59,15 +63,16 @@ class ConfidenceTask(Task):
     def start(self, seed: int, device: torch.device) -> None:
         self._matcher = self._matching.on(device).matcher(self._needs)
         self._stream = self._new_stream(self._recipe.supply, self._files, seed, device, self._needs.colour)
+        self._recent: deque[tuple[Match, Tensor]] = deque(maxlen=1 + RECENT * (self._recipe.supply.match_reuse > 1))
+        self._chance = random.Random(seed)
 
     def next_batch(self) -> tuple[Match, Tensor, Region]:
+        if self._recent and self._steps % self._recipe.supply.match_reuse:
+            return *self._chance.choice(self._recent), self._stream.region()
         pairs, search = next(self._stream)
         match = self._matcher(to_grey(pairs.left), to_grey(pairs.right), 0, search)
-        return (
-            replace(match, colour=pairs.left.expand(-1, 3, -1, -1).permute(0, 2, 3, 1)),
-            pairs.truth,
-            self._stream.region(),
-        )
+        self._recent.append((replace(match, colour=pairs.left.expand(-1, 3, -1, -1).permute(0, 2, 3, 1)), pairs.truth))
+        return *self._recent[-1], self._stream.region()
 
     def forward(self, match: Match, truth: Tensor, region: Region) -> dict[str, Tensor]:
         self._steps += 1

@@ -21,7 +21,7 @@ from ..mono.estimator import Lens, Taught
 from ..mono.networks import MonoNet
 from ..pipeline import StereoPipeline
 from ..settings import MonoSettings, Settings
-from ..weights.pretrained import load_backbone
+from ..weights.pretrained import fetched, load_backbone
 from .recipe import Schedule
 from .trainer import Task, Trainer, weighted_mean
 
@@ -154,9 +154,17 @@ class MonoTask(Task):
         return losses | {"uncertainty": share * both}
 
 
+def _encoder(options: MonoSettings, place: Path | None) -> str:
+    if options.network == "paper":
+        return "vgg16"
+    if options.encoder != "auto":
+        return options.encoder
+    return "resnet18" if fetched("resnet18", place) and not fetched("dinov2", place) else "dinov2"
+
+
 def train_mono(sources: Sequence[Source], settings: Settings, options: MonoSettings, work: Path) -> bytes | None:
     """The weight file's content, in the main process. `work` is the folder for the checkpoint and the logs."""
-    encoder = "vgg16" if options.network == "paper" else "resnet18"
+    encoder = _encoder(options, settings.weights)
     schedule = Schedule(
         options.steps, options.minutes, 1e-4 if options.network == "paper" else 2e-3, 0.05, options.seed
     )
@@ -167,6 +175,7 @@ def train_mono(sources: Sequence[Source], settings: Settings, options: MonoSetti
     switches: dict[str, Any] = {"scale": float(f"{scale:.2g}"), "refine": options.refine}
     task = MonoTask(MonoNet(pretrained, **switches), taught, lessons, options)
     run = asdict(options) | {"pairs": len(lessons), "matcher": settings.matcher, "confidence": settings.confidence}
+    run["encoder"] = encoder
     work.mkdir(parents=True, exist_ok=True)
     progress = trainer.fit(task, work, run | switches | {"minutes": None, "steps": None})
     card = taught.card(switches | {"encoder": encoder}, run | {"seconds": round(progress.seconds)}, progress.steps)

@@ -36,6 +36,7 @@ class Supply(Checked):
     real_share: float = setting(0.25, "The share cut from the given data sets; the rest is generated.", limits=(0, 1))
     hopeless_share: float = setting(0.1, "The share that is spoiled in whole or in part.", limits=(0, 1))
     reuse: int = setting(12, "How often a scene is photographed, on average.", limits=(1, 1e6))
+    match_reuse: int = setting(1, "How often confidence learns from one match, for slow matchers.", limits=(1, 100))
     widest_range: int = setting(256, "The most disparities to search.", choices=(64, 128, 256))
     window: int = setting(2048, "A model learns from a square of at most this side in each pair.", limits=(32, 2048))
     row_step: int = setting(1, "And from every nth row of it, which spares work at full size.", choices=(1, 2, 4, 8))

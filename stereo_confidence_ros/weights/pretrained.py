@@ -1,4 +1,4 @@
-"""ImageNet backbones. They are too large to ship, so `stereo-confidence fetch` stores them once."""
+"""Pretrained backbones. They are too large to ship, so `stereo-confidence fetch` stores them once."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 import safetensors.torch
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import max_pool2d
+from torch.nn.functional import gelu, interpolate, max_pool2d, scaled_dot_product_attention
 
 from ..errors import StereoError, first_line
 from ..outputs import weight_name
@@ -20,7 +20,7 @@ class Backbone(nn.Module):
     """Its layers carry the names of the published weights."""
 
     repository: str
-    widths: tuple[int, ...]  # of the features at 1/2, 1/4, ... 1/32 of the size
+    widths: tuple[int, ...]  # of the features at each size, from the largest on
 
     def __init__(self) -> None:
         super().__init__()
@@ -90,7 +90,58 @@ class ResNet18(Backbone):
         return self(images, levels=2)[1]
 
 
-BACKBONES: dict[str, type[Vgg16] | type[ResNet18]] = {"vgg16": Vgg16, "resnet18": ResNet18}
+def _named(**parts: nn.Module) -> Any:
+    return nn.ModuleDict(parts)
+
+
+class _TransformerBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        projections = _named(**{name: nn.Linear(width, width) for name in ("query", "key", "value")})
+        self.attention = _named(attention=projections, output=_named(dense=nn.Linear(width, width)))
+        self.mlp = _named(fc1=nn.Linear(width, 4 * width), fc2=nn.Linear(4 * width, width))
+        self.norm1, self.norm2 = (nn.LayerNorm(width, eps=1e-6) for _ in range(2))
+        self.layer_scale1, self.layer_scale2 = (nn.ParameterDict({"lambda1": torch.ones(width)}) for _ in range(2))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        normed = self.norm1(tokens)
+        heads = (layer(normed).unflatten(2, (-1, 64)).transpose(1, 2) for layer in self.attention.attention.values())
+        attended = self.attention.output.dense(scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2))
+        tokens = tokens.addcmul(self.layer_scale1["lambda1"], attended)
+        return tokens.addcmul(self.layer_scale2["lambda1"], self.mlp.fc2(gelu(self.mlp.fc1(self.norm2(tokens)))))
+
+
+class Dinov2(Backbone):
+    """ViT-S/14 (Oquab et al., 2023), which learned without labels."""
+
+    repository, widths = "facebook/dinov2-small", (4 * 384,)
+    PATCH, GRID = 14, 37
+
+    def __init__(self, width: int = 384) -> None:
+        super().__init__()
+        self.embeddings = _named(patch_embeddings=_named(projection=nn.Conv2d(3, width, self.PATCH, self.PATCH)))
+        self.embeddings.cls_token = nn.Parameter(torch.zeros(1, 1, width))
+        self.embeddings.position_embeddings = nn.Parameter(torch.zeros(1, 1 + self.GRID**2, width))
+        self.encoder = _named(layer=nn.ModuleList(_TransformerBlock(width) for _ in range(12)))
+        self.layernorm = nn.LayerNorm(width, eps=1e-6)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """The patches after every third block, at a sixteenth of the size."""
+        embeddings, grid = self.embeddings, [side // 16 for side in images.shape[2:]]
+        resized = interpolate(self.normalised(images), [self.PATCH * side for side in grid], mode="bilinear")
+        places = embeddings.position_embeddings[:, 1:].mT.unflatten(2, (self.GRID, self.GRID))
+        patches = embeddings.patch_embeddings.projection(resized) + interpolate(places, grid, mode="bicubic")
+        summary = (embeddings.cls_token + embeddings.position_embeddings[:, :1]).expand(len(images), -1, -1)
+        tokens, taken = torch.cat([summary, patches.flatten(2).mT], 1), []
+        for number, block in enumerate(self.encoder.layer, start=1):
+            tokens = block(tokens)
+            if number % 3 == 0:
+                taken.append(self.layernorm(tokens[:, 1:]))
+        return torch.cat(taken, 2).mT.unflatten(2, grid)
+
+
+QUARTER_BACKBONES: dict[str, type[Vgg16] | type[ResNet18]] = {"vgg16": Vgg16, "resnet18": ResNet18}
+BACKBONES: dict[str, type[Backbone]] = {**QUARTER_BACKBONES, "dinov2": Dinov2}
 
 
 def cache_folder() -> Path:
@@ -116,8 +167,13 @@ def fetch(name: str, source: Path | None = None) -> bytes:
     return encode(backbone, Card("", name, {}, {}, {"source": backbone.repository}, steps=1))
 
 
+def fetched(name: str, place: Path | None = None) -> Path | None:
+    """Among the user's weights in `place`, else in the cache."""
+    return own_or(weight_name(name), place, cache_folder())
+
+
 def load_backbone(name: str, place: Path | None = None) -> Any:
-    """From the user's weights in `place`, else from the cache. Never from the network."""
-    if not (path := own_or(weight_name(name), place, cache_folder())):
-        raise StereoError(f"this needs ImageNet's {name}: run `stereo-confidence fetch {name}` once, with a network")
+    """Never from the network."""
+    if not (path := fetched(name, place)):
+        raise StereoError(f"this needs the pretrained {name}: run `stereo-confidence fetch {name}` once, with a network")
     return built(path, BACKBONES[name], read(path)[1])

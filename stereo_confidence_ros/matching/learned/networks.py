@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...layers import Convolution
-from ...weights.pretrained import BACKBONES, Backbone
+from ...weights.pretrained import QUARTER_BACKBONES, Backbone
 from .aggregators import Aggregator
 from .features import Adapter, AttentiveFeatures, OwnFeatures, standardised
 from .volumes import concatenation_volume, cosine_volume
@@ -56,13 +56,13 @@ def graftnet(
     **switches: Any,
 ) -> VolumeNetwork:  # fmt: skip
     """Liu, Yu and Qi, CVPR 2022. `features` is own (with `depths` and `widths`), backbone, or adapter."""
-    if features not in ("own", "backbone", "adapter") or backbone not in BACKBONES:
-        raise ValueError(f"features must be own, backbone or adapter, and backbone one of {', '.join(BACKBONES)}")
+    if features not in ("own", "backbone", "adapter") or backbone not in QUARTER_BACKBONES:
+        raise ValueError(f"features must be own, backbone or adapter, and backbone {' or '.join(QUARTER_BACKBONES)}")
     source: nn.Module
     if features == "own":
         source = OwnFeatures(depths, widths, channels)
     else:
-        adapter = Adapter(BACKBONES[backbone].quarter_width, adapter_width, channels)
+        adapter = Adapter(QUARTER_BACKBONES[backbone].quarter_width, adapter_width, channels)
         source = _Grafted(load_backbone(backbone), adapter if features == "adapter" else nn.Identity())
     paper: dict[str, Any] = {"volume": "cosine", "aggregator": "psm", "window": 5, "cross_entropy": 1, "smooth_l1": 0.1}
     return VolumeNetwork(source, channels, **paper | switches)
