@@ -2,19 +2,45 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .errors import DeviceError, first_line
+from .kernels.jit import thread_count
+from .kernels.tape import NeedsPyTorch, Tape
 
 Work = Callable[..., dict[str, Tensor]]
-GRAPHS_KEPT = 2
+RECORDINGS_KEPT = 2
 
 
-def run_on_cpu(work: Work, arrays: list[np.ndarray], *options: Hashable) -> dict[str, np.ndarray]:
-    return {name: tensor.numpy() for name, tensor in work(list(map(torch.from_numpy, arrays)), *options).items()}
+def _recorded(kept: dict[Hashable, Any], arrays: list[np.ndarray], options: Hashable, record: Callable[[], Any]) -> Any:
+    key = (*(array.shape for array in arrays), options)
+    if key not in kept:
+        if len(kept) >= RECORDINGS_KEPT:
+            del kept[next(iter(kept))]
+        kept[key] = record()
+    return kept[key]
+
+
+class TapeRunner:
+    """Runs the work on the CPU: from one tape per image size and options, unless it has PyTorch's own layers."""
+
+    def __init__(self) -> None:
+        self._tapes: dict[Hashable, Any] = {}
+
+    def __call__(self, work: Work, arrays: list[np.ndarray], *options: Hashable) -> dict[str, np.ndarray]:
+        def record() -> Tape | None:
+            try:
+                return Tape(lambda views: work(views, *options), arrays)
+            except NeedsPyTorch:
+                return None
+
+        if tape := _recorded(self._tapes, arrays, (options, thread_count()), record):
+            return tape(arrays)
+        return {name: tensor.numpy() for name, tensor in work(list(map(torch.from_numpy, arrays)), *options).items()}
 
 
 @dataclass(frozen=True)
@@ -25,7 +51,7 @@ class _Recording:
 
 
 class GraphRunner:
-    """Like `run_on_cpu`. Records the work as one CUDA graph per image size and options, and replays that."""
+    """Like `TapeRunner`. Records the work as one CUDA graph per image size and options, and replays that."""
 
     def __init__(self, device: torch.device) -> None:
         self._device, self._stream = device, torch.cuda.Stream(device)
@@ -34,28 +60,24 @@ class GraphRunner:
     def __call__(self, work: Work, arrays: list[np.ndarray], *options: Hashable) -> dict[str, np.ndarray]:
         try:
             with torch.cuda.stream(self._stream):
-                return self._replay(self._recording(work, arrays, options), arrays)
+                recording = _recorded(self._recordings, arrays, options, lambda: self._record(work, arrays, options))
+                return self._replay(recording, arrays)
         except Exception as error:  # PyTorch and Numba report a lost device in unrelated classes
             problem = "is out of memory" if "out of memory" in str(error).lower() else "failed"
             raise DeviceError(f"{self._device} {problem}: {first_line(error)}") from error
 
-    def _recording(self, work: Work, arrays: list[np.ndarray], options: tuple[Hashable, ...]) -> _Recording:
-        key = (*(array.shape for array in arrays), *options)
-        if key not in self._recordings:
-            if len(self._recordings) >= GRAPHS_KEPT:
-                del self._recordings[next(iter(self._recordings))]
-            staged = [torch.from_numpy(array).pin_memory() for array in arrays]
+    def _record(self, work: Work, arrays: list[np.ndarray], options: tuple[Hashable, ...]) -> _Recording:
+        staged = [torch.from_numpy(array).pin_memory() for array in arrays]
 
-            def upload_and_work() -> dict[str, Tensor]:
-                return work([tensor.to(self._device, non_blocking=True) for tensor in staged], *options)
+        def upload_and_work() -> dict[str, Tensor]:
+            return work([tensor.to(self._device, non_blocking=True) for tensor in staged], *options)
 
-            self._stream.wait_stream(torch.cuda.default_stream(self._device))  # the weights' upload
-            upload_and_work()  # compiling and choosing algorithms cannot be recorded
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
-                outputs = upload_and_work()
-            self._recordings[key] = _Recording(graph, staged, outputs)
-        return self._recordings[key]
+        self._stream.wait_stream(torch.cuda.default_stream(self._device))  # the weights' upload
+        upload_and_work()  # compiling and choosing algorithms cannot be recorded
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+            outputs = upload_and_work()
+        return _Recording(graph, staged, outputs)
 
     def _replay(self, recording: _Recording, arrays: list[np.ndarray]) -> dict[str, np.ndarray]:
         for staged, array in zip(recording.staged, arrays, strict=True):

@@ -108,7 +108,7 @@ class RigMonitor:
         return blinded(frame) if frame.blind else frame
 
     def _frozen_view(self, thumbnails: list[np.ndarray]) -> list[Finding]:
-        same = [np.array_equal(now, before) for now, before in zip(thumbnails, self._thumbnails, strict=True)]
+        same = [now.tobytes() == before.tobytes() for now, before in zip(thumbnails, self._thumbnails, strict=True)]
         self._thumbnails = thumbnails
         self._repeats = self._repeats + 1 if all(same) else 0
         self._missed = [count + (not all(same)) if own else 0 for count, own in zip(self._missed, same, strict=True)]

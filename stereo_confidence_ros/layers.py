@@ -10,7 +10,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from .kernels.convolution import PlanarConvolution
 from .kernels.fused import add_enlarged
-from .kernels.products import PAIRED
+from .kernels.products import BFLOAT
 from .weights import Model
 
 
@@ -110,7 +110,7 @@ def channels_last(model: Model) -> Model:
 
 def half_precision(device: torch.device) -> torch.autocast:
     """For wide networks, where the device computes faster in it. Caching casts would break a CUDA graph."""
-    return torch.autocast(device.type, enabled=device.type == "cuda" or PAIRED, cache_enabled=False)
+    return torch.autocast(device.type, enabled=device.type == "cuda" or BFLOAT, cache_enabled=False)
 
 
 def fold_norms(model: Model) -> Model:

@@ -14,7 +14,7 @@ from torch import Tensor
 from .camera import StereoCamera
 from .confidence import ConfidenceModel, cut_to_budget, load_model
 from .depth import triangulate
-from .devices import GraphRunner, run_on_cpu
+from .devices import GraphRunner, TapeRunner
 from .errors import StereoError
 from .frame import OUTPUTS, Frame
 from .gpu_check import check_pair, choose_device
@@ -55,12 +55,13 @@ class StereoPipeline:
         prepare_for_inference(model, device)
         self.device, self.model, self.matching = device, model, matching.on(device)
         self._mask, self._unmasked_share = torch.from_numpy(mask).to(device), mask.mean() if len(mask) else 1.0
+        self._mask_shape = mask.shape[1:] if len(mask) else None
         self._start(settings)
 
     def _start(self, settings: Settings) -> None:
         self.settings = settings
         self._matcher = self.matching.matcher(self.model.estimator.needs)
-        self._run = GraphRunner(self.device) if self.device.type == "cuda" else run_on_cpu
+        self._run = GraphRunner(self.device) if self.device.type == "cuda" else TapeRunner()
         self._monitor, self._turn = RigMonitor(settings), threading.Lock()
 
     def with_settings(self, settings: Settings) -> "StereoPipeline":
@@ -73,7 +74,7 @@ class StereoPipeline:
 
     def warm_up(self) -> None:
         """Compiles or loads the kernels, so that the first pair does not wait for them."""
-        height, width = self._mask.shape[1:] if len(self._mask) else (64, 64)
+        height, width = self._mask_shape or (64, 64)
         view = np.zeros((height, width), np.uint8)
         self.with_settings(self.settings)(view, view)
 
@@ -90,19 +91,20 @@ class StereoPipeline:
         views = [grey(left), grey(right)]
         if self.model.estimator.needs.colour and left.ndim == 3:
             views.append(left)
-        with self._turn, torch.inference_mode():
+        with self._turn:
             arrays = self._run(self._process, views, camera, frozenset(outputs))
             threshold, kept, wrong = arrays.pop("figures").tolist()
             frame = Frame(threshold, kept / views[0].size, wrong / max(kept, 1), **arrays)  # type: ignore[arg-type]
             return self._monitor.judge(frame, views[0], views[1], self._unmasked_share)
 
+    @torch.inference_mode()
     def _process(self, views: list[Tensor], camera: StereoCamera | None, outputs: frozenset[str]) -> dict[str, Tensor]:
         """The part that runs on the device, without ever waiting for it."""
         settings, scale, size = self.settings, self.settings.downscale, views[0].shape
         match = self.match(views)
         disparity, logit = self.model.estimate(match, settings.error_tolerance / scale, settings.adaptive_threshold)
         if scale > 1:
-            disparity, logit = enlarged(disparity * scale, scale, size), enlarged(logit, scale, size)
+            disparity, logit = enlarged(disparity, scale, size, gain=scale), enlarged(logit, scale, size)
         cut = cut_to_budget(logit, self._mask, settings.min_confidence, settings.error_budget)
         results = triangulate(disparity, cut.confidence, cut.figures, self._mask, camera, settings)
         results |= {"disparity": disparity, "confidence": cut.confidence, "cues": match.cues}
@@ -118,7 +120,7 @@ class StereoPipeline:
     def comparable_results(self, views: list[np.ndarray]) -> dict[str, np.ndarray]:
         """What `gpu_check.confidence_gap` compares, for a grey pair. A network's costs are not exact."""
         outputs = OUTPUTS if self.matching.network else (*OUTPUTS, "cues")
-        with self._turn, torch.inference_mode():
+        with self._turn:
             return self._run(self._process, views, None, frozenset(outputs))
 
     def _check(self, width: int, height: int, camera: StereoCamera | None, outputs: Collection[str]) -> None:
@@ -128,7 +130,5 @@ class StereoPipeline:
             raise StereoError(
                 f"the images are {width}x{height} but the calibration is for {camera.width}x{camera.height}"
             )
-        if len(self._mask) and self._mask.shape[1:] != (height, width):
-            raise StereoError(
-                f"the images are {width}x{height} but the mask is {self._mask.shape[2]}x{self._mask.shape[1]}"
-            )
+        if (mask := self._mask_shape) and mask != (height, width):
+            raise StereoError(f"the images are {width}x{height} but the mask is {mask[1]}x{mask[0]}")

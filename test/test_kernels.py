@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -5,19 +6,21 @@ import numpy as np
 import pytest
 import torch
 
+from stereo_confidence_ros.kernels import fused
 from stereo_confidence_ros.kernels.convolution import PlanarConvolution
-from stereo_confidence_ros.kernels.fused import add_enlarged, join_by_softmax, sample_taps
-from stereo_confidence_ros.kernels.products import PAIRED
+from stereo_confidence_ros.kernels.jit import CPU_FEATURES
+from stereo_confidence_ros.kernels.products import BFLOAT, PAIRED
+from stereo_confidence_ros.kernels.tape import NeedsPyTorch, Tape
 from stereo_confidence_ros.layers import Convolution
 from stereo_confidence_ros.matching.scaling import enlarged, shrunk
 
 
 @pytest.mark.parametrize(("kernel", "stride"), [(1, 1), (3, 1), (3, 2), (5, 2), (9, 2)])
-@pytest.mark.parametrize("size", [(1, 1), (7, 32), (10, 67)])
+@pytest.mark.parametrize("size", [(1, 1), (7, 32), (10, 67), (3, 40)])
 def test_the_planar_convolution_equals_pytorchs(kernel, stride, size):
     torch.manual_seed(0)
     layer, planes = Convolution(5, 11, kernel, stride).requires_grad_(False), torch.randn(2, 5, *size)
-    close = {"atol": 0.03 if PAIRED else 1e-5, "rtol": 0}
+    close = {"atol": 0.03 if BFLOAT else 0.01 if PAIRED else 1e-5, "rtol": 0}
     torch.testing.assert_close(PlanarConvolution(layer, rectify=False)(planes), layer(planes), **close)
     torch.testing.assert_close(PlanarConvolution(layer, rectify=True)(planes), layer(planes).relu(), **close)
 
@@ -45,12 +48,63 @@ def test_a_thread_limit_survives_the_first_kernel():
 @pytest.mark.parametrize("size", [(1, 1), (7, 32), (10, 67)])
 def test_the_one_pass_forms_equal_those_that_train(size):
     parts, scores = list(torch.randn(3, 2, 5, *size)), 3 * torch.randn(2, 3, *size)
-    cases = {
-        add_enlarged: (parts[0], parts[1][..., ::2, ::2]),
-        join_by_softmax: (parts, scores),
-        sample_taps: (parts[0], 2 * scores[:, :1].sigmoid()),
-    }
-    for step, inputs in cases.items():
+    norm = torch.nn.BatchNorm2d(5).eval().requires_grad_(False)
+    for values in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+        values.uniform_(0.5, 2)
+    cases = [
+        (fused.add_enlarged, parts[0], parts[1][..., ::2, ::2]),
+        (fused.join_by_softmax, parts, scores),
+        (fused.sample_taps, parts[0], 2 * scores[:, :1].sigmoid()),
+        (fused.joined, [parts[0], scores]),
+        (fused.logistic, scores[:, :1].contiguous(), 2.0),
+        (fused.logistic, scores[:, :1].contiguous(), 1.0, True),
+        (lambda own, other: fused.rectified_sum(own.clone(), other, norm), parts[0], parts[1]),
+        (fused.blended, scores[:, :1], scores, parts[0]),
+        (fused.linear_of_means, parts[0], norm.weight, norm.bias[:1]),
+        (fused.rescaled, scores[:, 0].contiguous(), norm.bias[:2], norm.weight[:1]),
+    ]
+    for step, *inputs in cases:
         with torch.no_grad():
-            fused = step(*inputs)
-        torch.testing.assert_close(fused, step(*inputs), atol=2e-4, rtol=0)
+            in_one_pass = step(*inputs)
+        torch.testing.assert_close(in_one_pass, step(*inputs), atol=3e-4, rtol=0)
+
+
+def test_a_tape_gives_fresh_results_for_new_inputs():
+    def work(views):
+        half = shrunk(views[0], 2)
+        return {"half": half, "back": enlarged(shrunk(half, 4), 8, (37, 70))}
+
+    images = np.random.default_rng(0).integers(0, 256, (3, 1, 37, 70), np.uint8)
+    tape = Tape(work, [images[0]])
+    for image, results in zip(images, [tape([image]) for image in images], strict=True):
+        for name, expected in work([torch.from_numpy(image)]).items():
+            np.testing.assert_array_equal(results[name], expected)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: x + 1,
+        lambda x: x.add_(1),
+        lambda x: x.float(),
+        lambda x: x[:, :, ::2].contiguous(),
+        lambda x: x[:, :4],
+    ],
+)
+def test_a_tape_refuses_work_that_it_could_not_repeat(step):
+    with pytest.raises(NeedsPyTorch):
+        Tape(lambda views: {"result": step(shrunk(views[0], 2))}, [np.zeros((1, 20, 20), np.uint8)])
+
+
+@pytest.mark.skipif("+avx512bf16" not in CPU_FEATURES, reason="this processor takes the fixed-point path anyway")
+def test_with_avx2_alone_matching_is_exact_and_the_network_agrees():
+    chosen = (
+        "test_the_planar or test_fast_inference and laf_fast or test_every_range or 101-67--40-64-sgm and not paper"
+    )
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, os.path.dirname(__file__)],  # noqa: PTH120
+        env=os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+sse2"},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout

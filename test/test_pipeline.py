@@ -78,6 +78,16 @@ def test_frames_are_the_callers_also_across_threads(frame, motorcycle):
     assert frames[0].depth is None
 
 
+@pytest.mark.parametrize("changes", [{}, {"downscale": 2}, {"confidence": "pkr"}, {"matcher": "sgm_paper"}], ids=str)
+def test_a_cpu_frame_runs_from_a_tape_that_equals_running_step_by_step(motorcycle, changes):
+    pipeline = StereoPipeline(replace(BASE, **changes))
+    views = [np.ascontiguousarray(view[:333, :601, 1]) for view in (motorcycle.left, motorcycle.right)]
+    pipeline(*views[::-1])
+    taped, stepwise = pipeline(*views), pipeline._process(list(map(torch.from_numpy, views)), None, {"confidence"})
+    assert all(pipeline._run._tapes.values()) and taped.threshold == stepwise["figures"][0]
+    np.testing.assert_array_equal(taped.confidence, stepwise["confidence"])
+
+
 def test_only_the_named_outputs_come_back(motorcycle):
     frame = StereoPipeline(BASE)(motorcycle.left, motorcycle.right, motorcycle.camera, outputs=["depth"])
     assert frame.disparity is None and frame.confidence is None and frame.depth.dtype == np.float32

@@ -29,7 +29,15 @@ def test_every_range_equals_the_reference(count):
 @pytest.mark.parametrize("name", PROFILES)
 @pytest.mark.parametrize(
     ("height", "width", "first", "count"),
-    [(479, 631, 0, 48), (101, 67, -40, 64), (1, 1, 0, 64), (3, 200, 70, 48), (53, 5, -1024, 64), (7, 150, 3, 144)],
+    [
+        (479, 631, 0, 48),
+        (101, 67, -40, 64),
+        (1, 1, 0, 64),
+        (3, 200, 70, 48),
+        (53, 5, -1024, 64),
+        (7, 150, 3, 144),
+        (128, 128, 0, 16),
+    ],
 )
 def test_awkward_sizes_equal_the_reference(name, height, width, first, count):
     assert_equals_reference(name, height, width, first, count, curve=True)

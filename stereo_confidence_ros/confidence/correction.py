@@ -5,13 +5,13 @@ It fills occlusions from the background and carries planes across blank patches.
 
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
+from ..kernels.fused import blended, joined, logistic
 from ..kernels.jit import inlined
-from ..kernels.pixels import column_numbers, read, write
+from ..kernels.pixels import column_numbers, lookup, read, write
 from ..kernels.stage import Stage, magnitude, squashed
-from ..kernels.vector import Lanes, filled
+from ..kernels.vector import Lanes, filled, minimum
 from ..layers import Convolution, blocks, convolutions
 from .cells import BRIGHTNESS, CELL, DISPARITY, HALF_SIZE_DISPARITY
 
@@ -45,6 +45,18 @@ def _walk_columns(_worker: int, n: int, upward: int, x: Lanes, cells: Any, out: 
         taken = own_weight / weight
         disparity, trust = disparity + taken * (own_disparity - disparity), trust + taken * (own_trust - trust)
         distance, edges = distance * (1 - taken), edges * (1 - taken)
+
+
+@Stage
+def _transpose(_worker: int, n: int, y: int, x: Lanes, planes: Any, out: Any) -> None:
+    _, height, width = planes.shape
+    write(out, (n, y), x, lookup(planes[n], minimum(column_numbers(x), height - 1) * width + y))
+
+
+def _transposed(planes: Tensor) -> Tensor:
+    out = planes.new_empty(*planes.shape[:-2], planes.shape[-1], planes.shape[-2])
+    _transpose(out.flatten(0, -3), planes.flatten(0, -3), out.flatten(0, -3))
+    return out
 
 
 def _walk(cells: Tensor) -> Tensor:
@@ -99,12 +111,12 @@ class Correction(nn.Module):
 
     def forward(self, summary: Tensor, logit: Tensor, features: Tensor) -> dict[str, Tensor]:
         """All Nx?xhxw: `cell_disparity`, its `cell_context` for the pixel head, and the candidates behind it."""
-        cells = torch.cat([summary, logit.detach().float().sigmoid()], 1).contiguous()
-        rows = _walk(cells.transpose(2, 3).contiguous()).transpose(3, 4).contiguous()
+        cells = joined([summary, logistic(logit.detach().float())]).contiguous()
+        rows = _transposed(_walk(_transposed(cells)))
         offsets, cues = (cells.new_empty(len(cells), count, *cells.shape[2:]) for count in (CANDIDATES, CUES))
         _propose(cells, cells, rows, _walk(cells), offsets, cues)
-        hidden = self.network(torch.cat([features, cues.to(features.dtype)], 1))
+        hidden = self.network(joined([features, cues.to(features.dtype)]))
         outputs = self.last(hidden).float().contiguous()
-        scores, residual, context = outputs.split([CANDIDATES, 1, CONTEXT], 1)
-        disparity = summary[:, DISPARITY, None] + (scores.softmax(1) * offsets).sum(1, keepdim=True) + residual
+        scores, _, context = outputs.split([CANDIDATES, 1, CONTEXT], 1)
+        disparity = blended(summary[:, DISPARITY, None], offsets, outputs)
         return {"cell_disparity": disparity, "cell_context": context, "cell_scores": scores, "cell_offsets": offsets}

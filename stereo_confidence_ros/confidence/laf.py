@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..kernels.fused import join_by_softmax, sample_taps
+from ..kernels.fused import join_by_softmax, joined, logistic, rectified_sum, sample_taps
 from ..kernels.pixels import beside, column_numbers, read, write
 from ..kernels.stage import Stage, squashed
 from ..kernels.vector import Lanes
@@ -58,7 +58,7 @@ class ScaleSampler(nn.Module):
         self.taps = Block(_TapMixer(9 * width, width, 1))
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.taps(sample_taps(features, 2 * self.scale(features).float().sigmoid()))
+        return self.taps(sample_taps(features, logistic(self.scale(features).float(), height=2.0)))
 
 
 class LAFNet(nn.Module):
@@ -82,7 +82,7 @@ class LAFNet(nn.Module):
         self.from_context = Convolution(width, width, first)
         self.from_confidence = Convolution(1, width, first, bias=False)
         shared = convolutions(width, width, tuple(rest), config.outputs)
-        self.steps = nn.ModuleList(
+        self.steps: Any = nn.ModuleList(
             nn.Sequential(nn.BatchNorm2d(width), nn.ReLU(inplace=True), blocks(shared, linear_end=True))
             for _ in range(config.steps)
         )
@@ -91,12 +91,12 @@ class LAFNet(nn.Module):
         """Cost, disparity and image inputs to the logits of the confidence, and the features Z behind them."""
         features = [branch(inputs[i]) for i, branch in zip(self.used, self.branches, strict=True)]
         scores = [head(part) for head, part in zip(self.attention, features, strict=False)]
-        joined = join_by_softmax(features, torch.cat(scores, 1)) if scores else torch.cat(features, 1)
-        context = self.context(self.fusion(joined))
-        evidence, logits = self.from_context(context), torch.zeros_like(context[:, :1])
-        for step in self.steps:
-            confidence = logits[:, logits.shape[1] // 2, None].sigmoid()
-            logits = step(self.from_confidence(confidence).add_(evidence))
+        context = self.context(self.fusion(join_by_softmax(features, joined(scores)) if scores else joined(features)))
+        evidence = self.from_context(context)
+        logits = torch.zeros(len(context), 1, *context.shape[2:], dtype=context.dtype, device=context.device)
+        for norm, _, rest in self.steps:
+            confidence = logistic(logits[:, logits.shape[1] // 2, None])
+            logits = rest(rectified_sum(self.from_confidence(confidence), evidence, norm))
         return logits, context
 
 

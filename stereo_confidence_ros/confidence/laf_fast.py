@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-import torch
 from torch import Tensor
 
+from ..kernels.fused import joined
 from ..matching import Match, Needs
 from . import cells
 from .correction import Correction
@@ -44,13 +44,14 @@ class FastLaf(Estimator):
         described = cells.describe_cells(match)
         logit, features = self.network(described.inputs)
         parts = self.correction(described.summary, logit, features)
-        planes = [parts["cell_disparity"], described.summary[:, cells.BRIGHTNESS, None], parts["cell_context"]]
-        return torch.cat(planes, 1).contiguous(), {**parts, "cell_logit": logit, "cell_summary": described.summary}
+        planes = [parts["cell_disparity"], described.summary[:, cells.BRIGHTNESS, None], parts["cell_context"][:, :1]]
+        return joined(planes).contiguous(), {**parts, "cell_logit": logit, "cell_summary": described.summary}
 
     def forward(self, match: Match, region: Region = WHOLE) -> Prediction:
         planes, cell_parts = self._judge_cells(match)
-        disparity, logits, pixel_parts = self.head(match, planes, region)
+        disparity, logits, pixel_parts = self.head(match, planes, cell_parts["cell_context"], region)
         return Prediction(disparity, logits, cell_parts | pixel_parts)
 
     def estimate(self, match: Match, tolerance: int) -> tuple[Tensor, Tensor]:
-        return self.head.estimate(match, self._judge_cells(match)[0], tolerance)
+        planes, cell_parts = self._judge_cells(match)
+        return self.head.estimate(match, planes, cell_parts["cell_context"], tolerance)

@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from .. import weights
 from ..errors import StereoError
+from ..kernels.fused import rescaled
 from ..matching import Match, matcher_signature
 from ..settings import NETWORKS
 from .ccnn import Ccnn
@@ -40,7 +42,10 @@ class ConfidenceModel(nn.Module):
         index = TOLERANCES.index(tolerance)
         disparity, logit = self.estimator.estimate(match, index)
         logit = self.thresnet(logit, index) if adaptive and self.thresnet is not None else logit
-        return disparity, logit - self.caution if self.caution else logit
+        if self.caution:
+            caution, gain = (torch.full((len(logit),), value, device=logit.device) for value in (self.caution, 1.0))
+            logit = rescaled(logit, caution, gain[:1])
+        return disparity, logit
 
     def encode(self, recipe: dict[str, Any], steps: int, place: Path | None = None) -> bytes:
         """The content of a weight file. `place` is where a learned matcher's own weights may lie."""

@@ -15,7 +15,7 @@ from ..kernels.pixels import beside, coarser, column_numbers, read, read_between
 from ..kernels.products import dense, parameter_table
 from ..kernels.stage import Stage, clamped, magnitude, squashed
 from ..kernels.vector import Lanes, maximum, minimum, where
-from ..layers import mix_planes
+from ..layers import Convolution, mix_planes, prepare_for_inference
 from ..matching import Match
 from ..matching.match import WINNER
 from .cells import CELL, cost_cues
@@ -25,8 +25,8 @@ from .estimator import TOLERANCES, Region
 CUES = 31
 HIDDEN = 16
 CHOICES = 4
-# Planes of the cells that the head reads: the corrected disparity, the brightness, then the context, which begins
-# with the log-odds that the corrected disparity is right.
+# Planes of the cells that the head reads: the corrected disparity, the brightness, and the log-odds that the corrected
+# disparity is right, which is also the first plane of the context.
 DISPARITY, BRIGHTNESS, LOGIT = range(3)
 
 
@@ -136,12 +136,13 @@ def _write_cues(
 @Stage
 def _decide(
     _worker: int, n: int, y: int, x: Lanes, image: Any, right: Any, cues: Any, full: Any, half: Any, first: int,
-    cells: Any, count: int, entry: Any, middle: Any, last: Any, gain: Any, disparity: Any, logit: Any,
+    cells: Any, context: Any, count: int, entry: Any, middle: Any, last: Any, gain: Any, disparity: Any,
+    logit: Any,
 ) -> None:  # fmt: skip
     """`PixelHead.forward` without its large intermediate tensors."""
     (own, far, near, slope), features = _describe(n, y, x, image, right, cues, full, half, first, cells)
-    context = read_planes(cells, (n, LOGIT, y // CELL), coarser(x, 0, 4), CONTEXT)
-    hidden = dense(dense(features + context, entry, HIDDEN, True), middle, HIDDEN, True)
+    from_context = read_planes(context, (n, 0, y // CELL), coarser(x, 0, 4), HIDDEN)
+    hidden = dense(dense(features, entry, from_context, True), middle, HIDDEN, True)
     own_score, far_score, near_score, slope_score, residual, rating = dense(hidden, last, 6, False)
     surface, surface_score = where(far_score >= near_score, far, near), maximum(far_score, near_score)
     surface, surface_score = where(surface_score >= slope_score, surface, slope), maximum(surface_score, slope_score)
@@ -162,16 +163,18 @@ class PixelHead(nn.Module):
         self.middle = nn.Linear(HIDDEN, HIDDEN)
         self.last = nn.Linear(HIDDEN, CHOICES + 1 + len(TOLERANCES))
         self.gain = nn.Parameter(torch.full((len(TOLERANCES),), 0.5))  # of the winning score, in each rating
-        self._packed: dict[int, list[Tensor]] = {}
+        self._packed: dict[int, tuple[nn.Module, list[Tensor]]] = {}
 
-    def forward(self, match: Match, cells: Tensor, region: Region) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+    def forward(
+        self, match: Match, cells: Tensor, context: Tensor, region: Region
+    ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         """The disparity, the logits for all tolerances, and the `choices` with their `scores`."""
         batch, height, width = match.disparity.shape
         rows, columns = torch.arange(height, device=cells.device)[region[0]].contiguous(), region[1]
         planes = match.disparity.new_empty(batch, CHOICES + CUES, len(rows), width)
         _write_cues(planes, *_match_arguments(match), cells.detach(), rows, planes)
         planes, cell_rows = planes[..., columns], rows // CELL
-        context = mix_planes(self.entry.weight[:, CUES:], self.entry.bias, cells[:, LOGIT:].index_select(2, cell_rows))
+        context = mix_planes(self.entry.weight[:, CUES:], self.entry.bias, context.index_select(2, cell_rows))
         context = torch.stack([context] * CELL, -1).flatten(3)[..., :width][..., columns]
         hidden = (mix_planes(self.entry.weight[:, :CUES], None, planes[:, CHOICES:]) + context).relu()
         hidden = mix_planes(self.middle.weight, self.middle.bias, hidden).relu()
@@ -184,20 +187,24 @@ class PixelHead(nn.Module):
         ends = match.min_disparity, match.min_disparity + match.disparity_range - 1
         return choices.gather(1, chosen)[:, 0].clamp(*ends), logits, {"choices": choices, "scores": scores}
 
-    def estimate(self, match: Match, cells: Tensor, tolerance: int) -> tuple[Tensor, Tensor]:
-        if tolerance not in self._packed:
-            outputs = [*range(CHOICES + 1), CHOICES + 1 + tolerance]
-            tables = [parameter_table(layer.weight, layer.bias) for layer in (self.entry, self.middle)]
-            last = parameter_table(self.last.weight[outputs], self.last.bias[outputs])
-            self._packed[tolerance] = [*tables, last, self.gain[tolerance, None].detach()]
-        disparity, logit = torch.empty_like(match.disparity), torch.empty_like(match.disparity)
-        _decide(
-            disparity,
-            *_match_arguments(match),
-            cells,
-            match.disparity_range,
-            *self._packed[tolerance],
-            disparity,
-            logit,
+    def _pack(self, tolerance: int) -> tuple[nn.Module, list[Tensor]]:
+        """The context's part of the first layer, which runs once per cell, and the tables for all the rest."""
+        entry, outputs = self.entry, [*range(CHOICES + 1), CHOICES + 1 + tolerance]
+        from_context = nn.Sequential(Convolution(CONTEXT, HIDDEN, 1))
+        from_context[0].load_state_dict({"weight": entry.weight[:, CUES:, None, None], "bias": entry.bias})
+        prepare_for_inference(from_context, entry.weight.device)
+        layers = (
+            (entry.weight[:, :CUES], entry.bias),
+            (self.middle.weight, self.middle.bias),
+            (self.last.weight[outputs], self.last.bias[outputs]),
         )
+        return from_context, [*(parameter_table(*layer) for layer in layers), self.gain[tolerance, None].detach()]
+
+    def estimate(self, match: Match, cells: Tensor, context: Tensor, tolerance: int) -> tuple[Tensor, Tensor]:
+        if tolerance not in self._packed:
+            self._packed[tolerance] = self._pack(tolerance)
+        from_context, tables = self._packed[tolerance]
+        disparity, logit = torch.empty_like(match.disparity), torch.empty_like(match.disparity)
+        inputs = *_match_arguments(match), cells, from_context(context).float().contiguous(), match.disparity_range
+        _decide(disparity, *inputs, *tables, disparity, logit)
         return disparity, logit

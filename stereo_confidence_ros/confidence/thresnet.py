@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
+from ..kernels.fused import linear_of_means, logistic, rescaled
 from ..layers import Convolution, blocks
 from .estimator import TOLERANCES
 
 FORMS = ("logit", "paper", "fixed")
 PAPER_SLOPE = 10
-POOLING = 8
 
 
 class ThresNet(nn.Module):
@@ -35,14 +35,12 @@ class ThresNet(nn.Module):
         """Nx1x1"""
         if self.form == "fixed":
             return self.bias[tolerance].expand(len(logit), 1, 1)
-        stride = POOLING if self.form == "logit" else 1
-        confidence = logit[:, None, ::stride, ::stride].sigmoid()
-        summary = self.features(confidence).mean((2, 3), dtype=torch.float32)
-        return ((summary * self.weight[tolerance]).sum(1) + self.bias[tolerance]).view(-1, 1, 1)
+        features = self.features(logistic(logit[:, None], thin=self.form == "logit"))
+        return linear_of_means(features, self.weight[tolerance], self.bias[tolerance, None]).view(-1, 1, 1)
 
     def forward(self, logit: Tensor, tolerance: int) -> Tensor:
         """NxHxW to NxHxW, for one index into TOLERANCES."""
         tau_logit = self.tau_logit(logit, tolerance)
         if self.form == "logit":
-            return (logit - tau_logit).mul_(self.slope[tolerance])
+            return rescaled(logit, tau_logit, self.slope[tolerance, None])
         return PAPER_SLOPE * (logit.sigmoid() - tau_logit.sigmoid())

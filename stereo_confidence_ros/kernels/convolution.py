@@ -3,18 +3,19 @@
 At 16 channels PyTorch spends as long on layouts, set-up and separate passes as on arithmetic.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor, nn
 
 from . import wide
-from .jit import FLOAT_LANES, cpu_kernel, inlined, thread_count
+from .cpu import CpuKernel
+from .jit import FLOAT_LANES, inlined, thread_count
 from .pixels import beside, column_numbers, finer, read, run_of_columns, write
-from .products import PAIRED, add_products, paired, parameter_table, start_sums
-from .vector import Lanes, maximum, where
+from .products import HEADER, PAIRED, add_products, finished, paired, parameter_table, start_sums
+from .vector import Lanes, filled, maximum, where
 
 GROUP = FLOAT_LANES // 2  # output channels at a time; for two vectors of columns, that fills half the registers
 PACKED = 1 + PAIRED  # input channels in one float32
@@ -35,6 +36,10 @@ def _stage_row(planes: Any, n: int, y: int, stride: int, rows: Any) -> None:
     if not 0 <= y < height:
         rows.fill(0)
         return
+    zeros = filled(wide.counting(np.float32, FLOAT_LANES), 0)
+    for part in range(slots * stride):
+        wide.store(rows, part * pitch, zeros)
+        wide.store(rows, part * pitch + FLOAT_LANES + (width + stride - 1) // stride, zeros)
     for slot in range(slots):
         for start in range(0, (width + stride - 1) // stride, FLOAT_LANES):
             x, at = run_of_columns(start, FLOAT_LANES), slot * stride * pitch + FLOAT_LANES + start
@@ -46,45 +51,63 @@ def _stage_row(planes: Any, n: int, y: int, stride: int, rows: Any) -> None:
 
 
 @inlined
+def _write_group(out: Any, n: int, group: int, y: int, x: int, weights: Any, sums: Any, floor: float) -> None:
+    sums = finished(weights, group * weights.shape[1], sums)
+    for member in range(GROUP):
+        if group * GROUP + member < out.shape[1]:
+            write(out, (n, group * GROUP + member, y), run_of_columns(x, FLOAT_LANES), maximum(floor, sums[member]))
+
+
+@inlined
 def _convolve_row(rows: Any, offsets: Any, weights: Any, floor: float, n: int, y: int, out: Any) -> None:
-    like = wide.counting(np.float32, FLOAT_LANES)
-    for x in range(0, out.shape[3], 2 * FLOAT_LANES):
-        for group in range(len(weights)):
-            at = group * weights.shape[1]
+    """Two vectors of columns share each weight. A last single vector serves two groups instead."""
+    like, (groups, pitch), width = wide.counting(np.float32, FLOAT_LANES), weights.shape, out.shape[3]
+    for x in range(0, width - FLOAT_LANES, 2 * FLOAT_LANES):
+        for group in range(groups):
+            at = group * pitch
             first = second = start_sums(weights, at, like, GROUP)
+            at += HEADER * GROUP
             for offset in offsets:
-                at += GROUP
                 first = add_products(weights, at, wide.load(rows, offset + x, like), first)
                 second = add_products(weights, at, wide.load(rows, offset + x + FLOAT_LANES, like), second)
-            for member in range(GROUP):
-                if group * GROUP + member < out.shape[1]:
-                    index, columns = (n, group * GROUP + member, y), run_of_columns(x, FLOAT_LANES)
-                    write(out, index, columns, maximum(floor, first[member]))
-                    write(out, index, beside(columns, FLOAT_LANES), maximum(floor, second[member]))
+                at += GROUP
+            _write_group(out, n, group, y, x, weights, first, floor)
+            _write_group(out, n, group, y, x + FLOAT_LANES, weights, second, floor)
+    x = (width - 1) // FLOAT_LANES * FLOAT_LANES
+    for group in range(0, 0 if x // FLOAT_LANES % 2 else groups, 2):
+        at, other = group * pitch, pitch * (group + 1 < groups)
+        first, second = start_sums(weights, at, like, GROUP), start_sums(weights, at + other, like, GROUP)
+        at += (HEADER - 1) * GROUP
+        for offset in offsets:
+            at, values = at + GROUP, wide.load(rows, offset + x, like)
+            first, second = add_products(weights, at, values, first), add_products(weights, at + other, values, second)
+        _write_group(out, n, group, y, x, weights, first, floor)
+        if other:
+            _write_group(out, n, group + 1, y, x, weights, second, floor)
 
 
-def _convolve_kernel(workers: int, planes: Any, weights: Any, size: int, stride: int, floor: float, out: Any) -> None:
-    batch, _, height, width = out.shape
-    slots, pitch = (planes.shape[1] + PACKED - 1) // PACKED, (width // (2 * FLOAT_LANES) + 2) * 2 * FLOAT_LANES
-    for share in prange(workers):
-        # The rows under the kernel lie in a ring, so each is copied once. There is a list of taps for each turn.
-        rows, taps = np.zeros((size, slots, stride, pitch), np.float32), np.empty((size, slots * size * size), np.intp)
-        for turn in range(size):
-            for dy in range(size):
-                for dx in range(size):
-                    shift, parity = divmod(dx - size // 2, stride)
-                    first = ((turn + dy) % size * slots * stride + parity) * pitch + FLOAT_LANES + shift
-                    for slot in range(slots):
-                        taps[turn, (slot * size + dy) * size + dx] = first + slot * stride * pitch
-        start, stop = height * np.intp(share) // workers, height * (np.intp(share) + 1) // workers
-        for n in range(batch):
-            for y in range(start, stop):
-                for row in range(y * stride + (0 if y == start else max(size - stride, 0)), y * stride + size):
-                    _stage_row(planes, n, row - size // 2, stride, rows[row % size])
-                _convolve_row(rows, taps[y * stride % size], weights, floor, n, y, out)
+def _convolve_rows(
+    worker: int, start: int, stop: int, planes: Any, weights: Any, taps: Any, floor: float, rings: Any, out: Any
+) -> None:
+    """The rows under the kernel lie in a ring, so each is copied once."""
+    height, rows = out.shape[2], rings[worker]
+    size, _, stride, _ = rows.shape
+    for job in range(start, stop):
+        n, y = job // height, job % height
+        for row in range(y * stride + (0 if job == start or y == 0 else max(size - stride, 0)), y * stride + size):
+            _stage_row(planes, n, row - size // 2, stride, rows[row % size])
+        _convolve_row(rows, taps[y * stride % size], weights, floor, n, y, out)
 
 
-_convolve = cpu_kernel(_convolve_kernel, "convolve")
+_convolve = CpuKernel(_convolve_rows, "convolve")
+
+
+@lru_cache(256)
+def _taps(size: int, slots: int, stride: int, pitch: int) -> np.ndarray:
+    """For each turn of the ring, where in it the inputs of a row's first pixel lie."""
+    turn, slot, dy, dx = np.ogrid[:size, :slots, :size, :size]
+    shift, parity = np.divmod(dx - size // 2, stride)
+    return ((((turn + dy) % size * slots + slot) * stride + parity) * pitch + FLOAT_LANES + shift).reshape(size, -1)
 
 
 class PlanarConvolution(nn.Module):
@@ -99,7 +122,10 @@ class PlanarConvolution(nn.Module):
         self.weights = np.ascontiguousarray(groups).reshape(len(groups), -1)
 
     def forward(self, planes: Tensor) -> Tensor:
-        batch, _, height, width = planes.shape
-        out = planes.new_empty(batch, self.outputs, -(-height // self.stride), -(-width // self.stride))
-        _convolve(thread_count(), planes.contiguous(), self.weights, self.size, self.stride, self.floor, out)
+        batch, channels, *sides = planes.shape
+        height, width = (-(-side // self.stride) for side in sides)
+        ring = (self.size, -(-channels // PACKED), self.stride, (width // (2 * FLOAT_LANES) + 2) * 2 * FLOAT_LANES)
+        out, rings = planes.new_empty(batch, self.outputs, height, width), planes.new_empty(thread_count(), *ring)
+        arguments = planes.contiguous(), self.weights, _taps(*ring), self.floor, rings, out
+        _convolve(batch * height, *arguments, least_chunk=4 * (self.size - 1) or 1)
         return out

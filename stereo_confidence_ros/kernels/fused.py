@@ -1,17 +1,21 @@
 """Steps between a narrow network's layers.
 
-PyTorch's form of each trains and runs on a GPU. For inference on a CPU, one pass replaces its several.
+PyTorch's form of each trains and runs on a GPU. For inference on a CPU, one pass replaces its several, and can
+be put on a `Tape`.
 """
 
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import grid_sample, interpolate
 
-from .pixels import beside, coarser, column_numbers, read, write
-from .stage import Stage, exponential, magnitude
+from .cpu import CpuKernel
+from .pixels import beside, coarser, column_numbers, finer, read, write
+from .stage import Stage, exponential, magnitude, sigmoid
 from .vector import Lanes, filled, maximum, where
+
+THINNING = 8
 
 
 def _in_one_pass(features: Tensor) -> bool:
@@ -21,8 +25,118 @@ def _in_one_pass(features: Tensor) -> bool:
 
 
 @Stage
+def _copy_planes(_worker: int, n: int, y: int, x: Lanes, part: Any, first: int, out: Any) -> None:
+    for channel in range(part.shape[1]):
+        write(out, (n, first + channel, y), x, read(part, (n, channel, y), x))
+
+
+def joined(parts: list[Tensor]) -> Tensor:
+    """Along the channels."""
+    if not all(map(_in_one_pass, parts)):
+        return torch.cat(parts, 1)
+    counts = [part.shape[1] for part in parts]
+    out = parts[0].new_empty(len(parts[0]), sum(counts), *parts[0].shape[2:])
+    for number, part in enumerate(parts):
+        _copy_planes(part, part, sum(counts[:number]), out)
+    return out
+
+
+@Stage
+def _logistic(_worker: int, n: int, y: int, x: Lanes, logits: Any, thin: int, height: float, out: Any) -> None:
+    value = read(logits, (n, 0, THINNING * y), finer(x, THINNING)) if thin else read(logits, (n, 0, y), x)
+    write(out, (n, 0, y), x, height * sigmoid(value))
+
+
+def logistic(logits: Tensor, height: float = 1.0, thin: bool = False) -> Tensor:
+    """Of Nx1xHxW or, if `thin`, of every THINNING-th row and column."""
+    taken = logits[..., ::THINNING, ::THINNING] if thin else logits
+    if not _in_one_pass(logits):
+        return taken.sigmoid() if height == 1 else height * taken.sigmoid()
+    out = logits.new_empty(taken.shape)
+    _logistic(out, logits, thin, height, out)
+    return out
+
+
+@Stage
+def _rectify_sum(_worker: int, n: int, y: int, x: Lanes, own: Any, other: Any, gain: Any, bias: Any) -> None:
+    for channel in range(len(gain)):
+        total = read(own, (n, channel, y), x) + read(other, (n, channel, y), x)
+        write(own, (n, channel, y), x, maximum(total * gain[channel] + bias[channel], 0))
+
+
+def rectified_sum(own: Tensor, other: Tensor, norm: nn.BatchNorm2d) -> Tensor:
+    """Batch norm and ReLU of the sum, which may overwrite `own`."""
+    if norm.training or not (_in_one_pass(own) and _in_one_pass(other)):
+        return norm(own.add_(other)).relu_()
+    gain = norm.weight * (norm.get_buffer("running_var") + norm.eps).rsqrt()
+    _rectify_sum(own, own, other, gain, norm.bias - gain * norm.get_buffer("running_mean"))
+    return own
+
+
+@Stage
+def _blend(_worker: int, n: int, y: int, x: Lanes, outputs: Any, offsets: Any, base: Any, out: Any) -> None:
+    count, top = offsets.shape[1], read(outputs, (n, 0, y), x)
+    for choice in range(1, count):
+        top = maximum(top, read(outputs, (n, choice, y), x))
+    total = weight = filled(top, 0)
+    for choice in range(count):
+        share = exponential(read(outputs, (n, choice, y), x) - top)
+        total, weight = total + share * read(offsets, (n, choice, y), x), weight + share
+    write(out, (n, 0, y), x, read(base, (n, 0, y), x) + total / weight + read(outputs, (n, count, y), x))
+
+
+def blended(base: Tensor, offsets: Tensor, outputs: Tensor) -> Tensor:
+    """Nx1xHxW `base`, plus the C `offsets` weighted by the softmax of the first C `outputs`, plus the next output."""
+    count = offsets.shape[1]
+    if not _in_one_pass(outputs):
+        return base + (outputs[:, :count].softmax(1) * offsets).sum(1, keepdim=True) + outputs[:, count, None]
+    out = base.new_empty(base.shape)
+    _blend(out, outputs, offsets, base.contiguous(), out)
+    return out
+
+
+def _weigh_means(_worker: int, start: int, stop: int, planes: Any, weight: Any, bias: Any, out: Any) -> None:
+    for n in range(start, stop):
+        total = 0.0
+        for pixel in range(planes.shape[2]):
+            weighted = 0.0
+            for channel in range(len(weight)):
+                weighted += weight[channel] * planes[n, channel, pixel]
+            total += weighted
+        out[n] = total / planes.shape[2] + bias[0]
+
+
+_weighted_means = CpuKernel(_weigh_means, "weigh_means")
+
+
+def linear_of_means(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """One number for each of NxCxHxW, from C weights and one bias."""
+    if not _in_one_pass(features):
+        return (features.mean((2, 3), dtype=torch.float32) * weight).sum(1) + bias
+    out = features.new_empty(len(features))
+    _weighted_means(len(out), features.flatten(2), weight, bias, out)
+    return out
+
+
+@Stage
+def _rescale(_worker: int, n: int, y: int, x: Lanes, maps: Any, origins: Any, gain: Any, out: Any) -> None:
+    write(out, (n, y), x, (read(maps, (n, y), x) - origins[n]) * gain[0])
+
+
+def rescaled(maps: Tensor, origins: Tensor, gain: Tensor) -> Tensor:
+    """NxHxW `maps` less their N `origins`, times one `gain`."""
+    if not _in_one_pass(maps):
+        return (maps - origins.view(-1, 1, 1)).mul_(gain)
+    out = torch.empty_like(maps)
+    _rescale(out, maps, origins.flatten(), gain, out)
+    return out
+
+
+@Stage
 def _add_enlarged(_worker: int, n: int, y: int, x: Lanes, fine: Any, coarse: Any, out: Any) -> None:
-    write(out, (n, y), x, read(fine, (n, y), x) + read(coarse, (n, y // 2), coarser(x, 0, 2)))
+    for channel in range(fine.shape[1]):
+        below = read(coarse, (n, channel, y // 2), coarser(x, 0, 2))
+        write(out, (n, channel, y), x, read(fine, (n, channel, y), x) + below)
 
 
 def add_enlarged(fine: Tensor, coarse: Tensor) -> Tensor:
@@ -30,7 +144,7 @@ def add_enlarged(fine: Tensor, coarse: Tensor) -> Tensor:
     if not _in_one_pass(fine):
         return fine + interpolate(coarse, scale_factor=2.0)[..., : fine.shape[2], : fine.shape[3]]
     out = torch.empty_like(fine)
-    _add_enlarged(planes := out.flatten(0, 1), fine.flatten(0, 1), coarse.contiguous().flatten(0, 1), planes)
+    _add_enlarged(out, fine, coarse.contiguous(), out)
     return out
 
 

@@ -181,6 +181,16 @@ def read_planes(array: Any, index: Any, x: Lanes, count: Any) -> Lanes:
     return kind, lambda emit: emit.context.make_tuple(emit.builder, kind, _read_planes(emit, kind.count))
 
 
+def _lanes(emit: Emitter, numbers: ir.Value) -> list[ir.Value]:
+    """Through memory, which is faster than taking lanes out of a wide register one by one."""
+    builder = emit.builder
+    if numbers.type.count == 1:
+        return [builder.extract_element(numbers, INT32(0))]
+    builder.store(numbers, slot := cgutils.alloca_once(builder, numbers.type))
+    first = builder.asm(ir.FunctionType(INT32.as_pointer(), [slot.type]), "", "=r,0", [slot], side_effect=True)
+    return [builder.load(builder.gep(first, [INT32(lane)])) for lane in range(numbers.type.count)]
+
+
 @primitive
 def read_between(image: Any, index: Any, columns: Lanes) -> Lanes:
     """A row of bytes, at least two wide, interpolated at fractional columns that lie from 0 up to its last."""
@@ -188,10 +198,10 @@ def read_between(image: Any, index: Any, columns: Lanes) -> Lanes:
     def fetch(emit: Emitter) -> ir.Value:
         builder, (row, _), whole = emit.builder, _row(emit), Vector(types.int32, columns.lanes)
         firsts, pairs = emit.convert(emit.values[2], columns, whole), whole.llvm(ir.Undefined)
-        for lane in map(INT32, range(columns.lanes)):
-            address = builder.gep(row, [builder.extract_element(firsts, lane)])
+        for lane, first in enumerate(_lanes(emit, firsts)):
+            address = builder.gep(row, [first])
             pair = builder.load(builder.bitcast(address, ir.IntType(16).as_pointer()), align=1)
-            pairs = builder.insert_element(pairs, builder.zext(pair, INT32), lane)
+            pairs = builder.insert_element(pairs, builder.zext(pair, INT32), INT32(lane))
         low, high = builder.and_(pairs, whole.llvm(255)), builder.lshr(pairs, whole.llvm(8))
         first, rise = (emit.convert(value, whole, columns) for value in (low, builder.sub(high, low)))
         return emit.multiply_add(builder.fsub(emit.values[2], emit.convert(firsts, whole, columns)), rise, first)
@@ -236,7 +246,7 @@ def _addresses(emit: Emitter) -> list[ir.Value]:
     """Of the first argument's elements at the positions in the second."""
     kind, data = emit.kinds[1], emit.array(0).data
     numbers = emit.convert(emit.values[1], kind, Vector(types.int32, kind.lanes))
-    return [emit.builder.gep(data, [emit.builder.extract_element(numbers, INT32(lane))]) for lane in range(kind.lanes)]
+    return [emit.builder.gep(data, [number]) for number in _lanes(emit, numbers)]
 
 
 @primitive

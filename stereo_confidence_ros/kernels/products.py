@@ -1,6 +1,7 @@
-"""The sums of products in network layers. With AVX-512 BF16, one instruction takes two inputs at a time.
+"""The sums of products in network layers. On x86, one instruction takes two inputs at a time.
 
-Inputs and weights then travel as pairs of bfloat16 in the bits of one float32. Sums are always float32.
+Inputs and weights then travel as 16-bit pairs in the bits of one float32: bfloat16 where the processor multiplies
+it, else fixed point, whose inputs saturate at +-128 and whose sums are int32 until they are `finished`.
 """
 
 from typing import Any
@@ -10,40 +11,86 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .jit import CPU_FEATURES
+from .jit import CPU_FEATURES, FLOAT_LANES
 from .vector import INT32, Emitter, Lanes, primitive
 
-PAIRED = "+avx512bf16" in CPU_FEATURES
-REGISTER_LANES = 16
+BFLOAT = "+avx512bf16" in CPU_FEATURES
+FIXED_POINT = not BFLOAT and ("+avx512bw" if FLOAT_LANES == 16 else "+avx2") in CPU_FEATURES
+PAIRED = BFLOAT or FIXED_POINT
+INPUT_STEPS, MOST_WEIGHT_STEPS = 256, 8192  # per unit; sums overflow beyond 1024
+HEADER = 2  # rows of a table before the weights
+
+_HALVES, _WHOLES = ir.VectorType(ir.IntType(16), 2 * FLOAT_LANES), ir.VectorType(INT32, FLOAT_LANES)
+_PACK, _MULTIPLY = (
+    ("llvm.x86.avx512.packssdw.512", "llvm.x86.avx512.pmaddw.d.512")
+    if FLOAT_LANES == 16
+    else ("llvm.x86.avx2.packssdw", "llvm.x86.avx2.pmadd.wd")
+)
 
 
 def parameter_table(weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-    """A row of biases, then a row per tap of each input or pair of inputs. `weight` is outputs x inputs x taps."""
-    weight = weight.detach().reshape(*weight.shape[:2], -1)
+    """A row of biases, one of the sums' units, then one per tap of each input or pair of inputs.
+
+    `weight` is outputs x inputs x taps.
+    """
+    weight, unit = weight.detach().reshape(*weight.shape[:2], -1), torch.ones_like(bias)
+    if FIXED_POINT and not weight.is_cuda:
+        steps = (32767 / weight.abs().amax((1, 2))).clamp(max=MOST_WEIGHT_STEPS)
+        weight, unit = (weight * steps[:, None, None]).round(), 1 / (INPUT_STEPS * steps)
     if PAIRED and not weight.is_cuda:
-        even = torch.nn.functional.pad(weight, (0, 0, 0, weight.shape[1] % 2)).unflatten(1, (-1, 2))
-        weight = even.transpose(2, 3).bfloat16().flatten().view(torch.float32).view(len(weight), -1)
-    return torch.cat([bias.detach()[None], weight.flatten(1).T]).contiguous()
+        even = torch.nn.functional.pad(weight, (0, 0, 0, weight.shape[1] % 2)).unflatten(1, (-1, 2)).transpose(2, 3)
+        weight = (even.bfloat16() if BFLOAT else even.short()).flatten().view(torch.float32).view(len(weight), -1)
+    return torch.cat([bias.detach()[None], unit[None], weight.flatten(1).T]).contiguous()
+
+
+def _in_fixed_point(vector: ir.Value) -> bool:
+    return FIXED_POINT and vector.type.count > 1
 
 
 def _pair(emit: Emitter, first: ir.Value, second: ir.Value) -> ir.Value:
-    halves = ir.VectorType(ir.IntType(16), 2 * REGISTER_LANES)
-    both = emit.call("llvm.x86.avx512bf16.cvtne2ps2bf16.512", halves, second, first)
-    order = [lane + REGISTER_LANES * half for lane in range(REGISTER_LANES) for half in range(2)]
-    return emit.builder.bitcast(emit.shuffle(both, order), first.type)
+    builder = emit.builder
+    if BFLOAT:
+        both, run = emit.call("llvm.x86.avx512bf16.cvtne2ps2bf16.512", _HALVES, second, first), FLOAT_LANES
+    else:
+        # Adding 1.5 * 2 ** 23 leaves the rounded number in the low bits.
+        magic, steps = first.type([1.5 * 2**23] * FLOAT_LANES), first.type([float(INPUT_STEPS)] * FLOAT_LANES)
+        shifted = (builder.bitcast(emit.multiply_add(each, steps, magic), _WHOLES) for each in (first, second))
+        both, run = (
+            emit.call(_PACK, _HALVES, *(builder.sub(each, builder.bitcast(magic, _WHOLES)) for each in shifted)),
+            4,
+        )
+    order = [lane // run * 2 * run + lane % run + run * half for lane in range(FLOAT_LANES) for half in range(2)]
+    return builder.bitcast(emit.shuffle(both, order), first.type)
 
 
-def _add_product(emit: Emitter, total: ir.Value, values: ir.Value, weights: ir.Value, offset: int) -> ir.Value:
-    builder, lanes = emit.builder, total.type.count
-    weight = emit.splat(builder.load(builder.gep(weights, [INT32(offset)])), lanes)
-    if not (PAIRED and lanes == REGISTER_LANES):
-        return emit.multiply_add(values, weight, total)
-    pairs = (builder.bitcast(operand, ir.VectorType(INT32, lanes)) for operand in (values, weight))
-    return emit.call("llvm.x86.avx512bf16.dpbf16ps.512", total.type, total, *pairs)
+def _entry(emit: Emitter, table: ir.Value, offset: int, like: ir.Value) -> ir.Value:
+    return emit.splat(emit.builder.load(emit.builder.gep(table, [INT32(offset)])), like.type.count)
 
 
-def _biases(emit: Emitter, table: ir.Value, count: int, lanes: int) -> list[ir.Value]:
-    return [emit.splat(emit.builder.load(emit.builder.gep(table, [INT32(index)])), lanes) for index in range(count)]
+def _add_product(emit: Emitter, total: ir.Value, values: ir.Value, table: ir.Value, offset: int) -> ir.Value:
+    builder, weight = emit.builder, _entry(emit, table, offset, total)
+    if _in_fixed_point(total):
+        product = emit.call(_MULTIPLY, _WHOLES, *(builder.bitcast(each, _HALVES) for each in (values, weight)))
+        return builder.bitcast(builder.add(builder.bitcast(total, _WHOLES), product), total.type)
+    if BFLOAT and total.type.count > 1:
+        pairs = (builder.bitcast(each, _WHOLES) for each in (values, weight))
+        return emit.call("llvm.x86.avx512bf16.dpbf16ps.512", total.type, total, *pairs)
+    return emit.multiply_add(values, weight, total)
+
+
+def _start(bias: ir.Value) -> ir.Value:
+    return bias.type(None) if _in_fixed_point(bias) else bias
+
+
+def _finish(emit: Emitter, total: ir.Value, bias: ir.Value, table: ir.Value, unit_offset: int) -> ir.Value:
+    if not _in_fixed_point(total):
+        return total
+    steps = emit.builder.sitofp(emit.builder.bitcast(total, _WHOLES), total.type)
+    return emit.multiply_add(steps, _entry(emit, table, unit_offset, total), bias)
+
+
+def _table_at(emit: Emitter) -> ir.Value:
+    return emit.builder.gep(emit.array(0).data, [emit.scalar(1)])
 
 
 @primitive
@@ -53,26 +100,25 @@ def paired(first: Lanes, _second: Lanes) -> Lanes:
 
 
 @primitive
-def start_sums(table: Any, offset: Any, like: Lanes, count: Any) -> Lanes:
-    """A tuple of a constant number of vectors, filled with the biases from a flat offset on."""
+def start_sums(_table: Any, _offset: Any, like: Lanes, count: Any) -> Lanes:
+    """A tuple of a constant number of sums, for the table that starts at a flat offset."""
     if not isinstance(count, types.IntegerLiteral):
         return None
     kind = types.UniTuple(like, count.literal_value)
 
     def start(emit: Emitter) -> ir.Value:
-        biases = _biases(emit, emit.builder.gep(emit.array(0).data, [emit.scalar(1)]), kind.count, like.lanes)
-        return emit.context.make_tuple(emit.builder, kind, biases)
+        sums = [_start(_entry(emit, _table_at(emit), index, emit.values[2])) for index in range(kind.count)]
+        return emit.context.make_tuple(emit.builder, kind, sums)
 
     return kind, start
 
 
 @primitive
-def add_products(table: Any, offset: Any, values: Lanes, sums: Any) -> Lanes:
+def add_products(_table: Any, _offset: Any, _values: Lanes, sums: Any) -> Lanes:
     """Adds to each of the sums the product of `paired` values and the next weight from a flat offset on."""
 
     def add(emit: Emitter) -> ir.Value:
-        weights = emit.builder.gep(emit.array(0).data, [emit.scalar(1)])
-        totals = enumerate(cgutils.unpack_tuple(emit.builder, emit.values[3]))
+        weights, totals = _table_at(emit), enumerate(cgutils.unpack_tuple(emit.builder, emit.values[3]))
         added = [_add_product(emit, total, emit.values[2], weights, index) for index, total in totals]
         return emit.context.make_tuple(emit.builder, sums, added)
 
@@ -80,29 +126,48 @@ def add_products(table: Any, offset: Any, values: Lanes, sums: Any) -> Lanes:
 
 
 @primitive
-def dense(inputs: Any, table: Any, outputs: Any, rectify: Any) -> Lanes:
-    """A fully connected layer from an even tuple of vectors to another, held in registers.
+def finished(_table: Any, _offset: Any, sums: Any) -> Lanes:
+    """The values of sums that were started with the same table and offset."""
 
-    `table` is its `parameter_table`; `outputs` and `rectify` are constants.
+    def finish(emit: Emitter) -> ir.Value:
+        table, totals = _table_at(emit), enumerate(cgutils.unpack_tuple(emit.builder, emit.values[2]))
+        values = [_finish(emit, each, _entry(emit, table, n, each), table, sums.count + n) for n, each in totals]
+        return emit.context.make_tuple(emit.builder, sums, values)
+
+    return sums, finish
+
+
+@primitive
+def dense(inputs: Any, _table: Any, outputs: Any, rectify: Any) -> Lanes:
+    """A fully connected layer from one tuple of vectors to another, with its `parameter_table`.
+
+    `outputs` is their constant number, or a tuple of vectors that takes the place of the biases. `rectify` is constant.
     """
-    if not (isinstance(outputs, types.IntegerLiteral) and isinstance(rectify, types.BooleanLiteral)):
+    if not (isinstance(outputs, types.IntegerLiteral | types.UniTuple) and isinstance(rectify, types.BooleanLiteral)):
         return None
-    count, lanes = outputs.literal_value, inputs.dtype.lanes
+    biased, lanes = isinstance(outputs, types.UniTuple), inputs.dtype.lanes
+    count = outputs.count if biased else outputs.literal_value
     kind = types.UniTuple(inputs.dtype, count)
 
     def layer(emit: Emitter) -> ir.Value:
-        builder, data, values = emit.builder, emit.array(1).data, cgutils.unpack_tuple(emit.builder, emit.values[0])
+        builder, table, values = emit.builder, emit.array(1).data, cgutils.unpack_tuple(emit.builder, emit.values[0])
         if lanes > 1:
             # Hides the address, or LLVM would hoist every weight out of the pixel loop as a whole vector.
-            data = builder.asm(ir.FunctionType(data.type, [data.type]), "", "=r,0", [data], side_effect=True)
-        if PAIRED and lanes == REGISTER_LANES:
-            values = [_pair(emit, *pair) for pair in zip(values[::2], values[1::2], strict=True)]
-        sums = _biases(emit, data, count, lanes)
-        for row, value in enumerate(values, start=1):
-            sums = [_add_product(emit, total, value, data, row * count + index) for index, total in enumerate(sums)]
+            table = builder.asm(ir.FunctionType(table.type, [table.type]), "", "=r,0", [table], side_effect=True)
+        if PAIRED and lanes > 1:
+            values = [_pair(emit, *pair) for pair in zip(values[::2], [*values[1::2], values[-1]], strict=False)]
+        results, zero = [], inputs.dtype.llvm(None)
+        for first in range(0, count, FLOAT_LANES):  # as many sums as fill half the registers
+            group = range(first, min(first + FLOAT_LANES, count))
+            biases = [
+                builder.extract_value(emit.values[2], n) if biased else _entry(emit, table, n, zero) for n in group
+            ]
+            sums = list(map(_start, biases))
+            for row, value in enumerate(values, start=HEADER):
+                sums = [_add_product(emit, sums[n - first], value, table, row * count + n) for n in group]
+            results += [_finish(emit, sums[n - first], biases[n - first], table, count + n) for n in group]
         if rectify.literal_value:
-            zero = inputs.dtype.llvm(None)
-            sums = [builder.select(builder.fcmp_ordered(">", total, zero), total, zero) for total in sums]
-        return emit.context.make_tuple(builder, kind, sums)
+            results = [builder.select(builder.fcmp_ordered(">", total, zero), total, zero) for total in results]
+        return emit.context.make_tuple(builder, kind, results)
 
     return kind, layer

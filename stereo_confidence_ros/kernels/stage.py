@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 
-from .jit import FLOAT_LANES, cpu_kernel, inlined, thread_count
+from .cpu import CpuKernel
+from .jit import FLOAT_LANES, inlined, thread_count
 from .pixels import run_of_columns
 from .vector import Lanes, converted, maximum, minimum, reinterpreted
 
 CUDA_WORKERS = 16  # a power of two
+LEAST_PIXELS = 512  # that a CPU thread takes at a time
 
 
 class Stage:
@@ -28,44 +29,31 @@ class Stage:
 
     def __call__(self, over: torch.Tensor, *arguments: Any) -> None:
         batch, height, width = len(over), *over.shape[-2:]
-        arguments = tuple(np.float32(value) if isinstance(value, float) else value for value in arguments)
         if over.is_cuda:
             from .cuda import STAGE_BLOCK, launch
 
-            launch(
-                self.cuda_kernel,
-                (-(-width // STAGE_BLOCK), height, batch),
-                STAGE_BLOCK,
-                width,
-                CUDA_WORKERS,
-                arguments,
-            )
+            arguments = tuple(np.float32(value) if isinstance(value, float) else value for value in arguments)
+            grid = (-(-width // STAGE_BLOCK), height, batch)
+            launch(self.cuda_kernel, grid, STAGE_BLOCK, width, CUDA_WORKERS, arguments)
         else:
-            arrays = tuple(value.numpy() if isinstance(value, torch.Tensor) else value for value in arguments)
-            self._cpu_kernel(thread_count(), batch, height, width, arrays)
+            self._cpu_kernel(batch * height, height, width, arguments, least_chunk=-(-LEAST_PIXELS // width))
 
     @cached_property
-    def _cpu_kernel(self) -> Callable[..., None]:
-        return _on_cpu(self)
+    def _cpu_kernel(self) -> CpuKernel:
+        function = self.function
+
+        def rows(worker: int, start: int, stop: int, height: int, width: int, arguments: Any) -> None:
+            for row in range(start, stop):
+                for x in range(0, width, FLOAT_LANES):
+                    function(worker, row // height, row % height, run_of_columns(x, FLOAT_LANES), *arguments)
+
+        return CpuKernel(rows, self.name)
 
     @cached_property
     def cuda_kernel(self) -> Any:
         from .cuda import stage_kernel
 
         return stage_kernel(self.function, self.name)
-
-
-def _on_cpu(stage: Stage) -> Callable[..., None]:
-    function = stage.function
-
-    def kernel(workers: int, batch: int, height: int, width: int, arguments: Any) -> None:
-        for share in prange(workers):
-            worker = np.intp(share)
-            for row in range(batch * height * worker // workers, batch * height * (worker + 1) // workers):
-                for x in range(0, width, FLOAT_LANES):
-                    function(worker, row // height, row % height, run_of_columns(x, FLOAT_LANES), *arguments)
-
-    return cpu_kernel(kernel, stage.name)
 
 
 def worker_count(device: torch.device) -> int:

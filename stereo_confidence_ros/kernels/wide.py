@@ -4,9 +4,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
-from .jit import CPU_FEATURES
-from .vector import INT32, Emitter, Lanes, Vector, primitive
+from .vector import Emitter, Lanes, Vector, primitive
 
 
 def _address(emit: Emitter, kind: Vector) -> ir.Value:
@@ -48,6 +48,16 @@ def element(array: Any, offset: Any) -> Lanes:
 
 
 @primitive
+def put(array: Any, _offset: Any, _value: Any) -> Lanes:
+    """The converse of `element`."""
+
+    def write(emit: Emitter) -> None:
+        emit.builder.store(emit.scalar(2, array.dtype), emit.builder.gep(emit.array(0).data, [emit.scalar(1)]))
+
+    return types.none, write
+
+
+@primitive
 def saturating_add(vector: Lanes, addend: Lanes) -> Lanes:
     return vector, lambda emit: emit.intrinsic("uadd.sat", vector.llvm, emit.values[0], emit.vector(1, vector))
 
@@ -57,69 +67,12 @@ def bit_count(vector: Lanes) -> Lanes:
     return vector, lambda emit: emit.intrinsic("ctpop", vector.llvm, emit.values[0])
 
 
-def _reduction(name: str, vector: Vector) -> Any:
-    def reduce(emit: Emitter) -> ir.Value:
-        value = emit.intrinsic(f"vector.reduce.{name}", vector.llvm.element, emit.values[0])
-        return emit.builder.zext(value, ir.IntType(64))
-
-    return types.int64, reduce
-
-
 @primitive
-def smallest(vector: Lanes) -> Lanes:
-    return _reduction("umin", vector)
+def copy(_source: Any, _source_offset: Any, target: Any, _target_offset: Any, _count: Any) -> Lanes:
+    """`count` elements of equal width, between flat offsets."""
 
+    def move(emit: Emitter) -> None:
+        source, to = (emit.builder.gep(emit.array(at).data, [emit.scalar(at + 1)]) for at in (0, 2))
+        cgutils.raw_memcpy(emit.builder, to, source, emit.scalar(4), target.dtype.bitwidth // 8)
 
-@primitive
-def smallest_byte(vector: Lanes) -> Lanes:
-    """The minimum, in every lane. Each step of a path waits for it, so it is worth an instruction set's own help."""
-
-    def reduce(emit: Emitter) -> ir.Value:
-        builder, value = emit.builder, emit.values[0]
-        if "+sse4.1" not in CPU_FEATURES:
-            return emit.splat(emit.intrinsic("vector.reduce.umin", value.type.element, value), vector.lanes)
-        while (half := value.type.count // 2) >= 16:
-            halves = (emit.shuffle(value, list(range(start, start + half))) for start in (0, half))
-            value = emit.intrinsic("umin", ir.VectorType(value.type.element, half), *halves)
-        words = ir.VectorType(ir.IntType(16), 8)
-        high = builder.bitcast(builder.lshr(builder.bitcast(value, words), words([8] * 8)), value.type)
-        pairs = builder.bitcast(emit.intrinsic("umin", value.type, value, high), words)
-        lowest = emit.call("llvm.x86.sse41.phminposuw", words, pairs)
-        return emit.shuffle(builder.bitcast(lowest, value.type), [0] * vector.lanes)
-
-    return vector, reduce
-
-
-@primitive
-def largest(vector: Lanes) -> Lanes:
-    return _reduction("umax", vector)
-
-
-@primitive
-def lane_sum(vector: Lanes) -> Lanes:
-    """Wraps around in the element type."""
-    return _reduction("add", vector)
-
-
-@primitive
-def last_lane(vector: Lanes) -> Lanes:
-    return vector.dtype, lambda emit: emit.builder.extract_element(emit.values[0], INT32(vector.lanes - 1))
-
-
-@primitive
-def from_lane_below(vector: Lanes, first: Lanes) -> Lanes:
-    """Lane i takes lane i - 1; lane 0 takes `first`."""
-    order = [vector.lanes, *range(vector.lanes - 1)]
-    return vector, lambda emit: emit.shuffle(emit.values[0], order, emit.vector(1, vector))
-
-
-@primitive
-def from_lane_above(vector: Lanes, last: Lanes) -> Lanes:
-    """Lane i takes lane i + 1; the last lane takes `last`."""
-    order = list(range(1, vector.lanes + 1))
-    return vector, lambda emit: emit.shuffle(emit.values[0], order, emit.vector(1, vector))
-
-
-@primitive
-def reversed_lanes(vector: Lanes) -> Lanes:
-    return vector, lambda emit: emit.shuffle(emit.values[0], list(range(vector.lanes))[::-1])
+    return types.none, move

@@ -17,7 +17,7 @@ LEAD_IN_ROWS = 12
 
 @dataclass(frozen=True)
 class Profile:
-    """The penalties of all the paths of one half sweep must fit a byte together."""
+    """The paths along rows must fit a byte together, and so must the others; see `sgm_cpu.paths`."""
 
     census: tuple[tuple[int, int], ...]  # 8, 16 or 24 (dy, dx), each compared with the centre
     axes: int  # 2, or 4 with the diagonals; a path runs each way along each

@@ -19,8 +19,8 @@ def _halve(_worker: int, n: int, y: int, x: Lanes, image: Any, half: Any) -> Non
 
 
 @Stage
-def _double(_worker: int, n: int, y: int, x: Lanes, half: Any, full: Any) -> None:
-    write(full, (n, y), x, read(half, (n, y // 2), coarser(x, 0, 2)))
+def _double(_worker: int, n: int, y: int, x: Lanes, half: Any, gain: float, full: Any) -> None:
+    write(full, (n, y), x, gain * read(half, (n, y // 2), coarser(x, 0, 2)))
 
 
 def shrunk(images: torch.Tensor, factor: int) -> torch.Tensor:
@@ -33,13 +33,13 @@ def shrunk(images: torch.Tensor, factor: int) -> torch.Tensor:
     return shrunk(half, factor // 2)
 
 
-def enlarged(maps: torch.Tensor, factor: int, size: Sequence[int]) -> torch.Tensor:
+def enlarged(maps: torch.Tensor, factor: int, size: Sequence[int], gain: float = 1) -> torch.Tensor:
     """Undoes the change of size of `shrunk` by repeating pixels, which invents no depth between two surfaces."""
     if factor == 1:
         return maps
     half = enlarged(maps, factor // 2, [(side + 1) // 2 for side in size])
     full = maps.new_empty(len(maps), *size)
-    _double(full, half, full)
+    _double(full, half, float(gain), full)
     return full
 
 

@@ -1,6 +1,7 @@
 """Census semi-global matching with sub-pixel disparity, on the device that holds the images."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -11,7 +12,6 @@ from ..kernels.vector import Lanes, maximum
 from .match import ABOVE, BELOW, BEST, CUE_COUNT, CURVE_COUNT, WINNER, Match, Needs
 from .profile import Profile
 from .scaling import scaled_search, shrunk
-from .sgm_cpu import CpuKernels
 
 
 @Stage
@@ -29,7 +29,7 @@ def sub_pixel(cues: torch.Tensor, min_disparity: int) -> torch.Tensor:
 
 
 class Sgm:
-    """A `Matcher`. One instance serves one thread at a time.
+    """A `Matcher`.
 
     `encode` replaces the census at full size: it maps views to uint8 N x bytes x H x W codes.
     """
@@ -38,7 +38,6 @@ class Sgm:
         self, profile: Profile, needs: Needs, encode: Callable[[torch.Tensor], torch.Tensor] | None = None
     ) -> None:
         self._profile, self._needs, self._encode = profile, needs, encode
-        self._cpu_kernels = CpuKernels(profile)
 
     def __call__(self, left: torch.Tensor, right: torch.Tensor, min_disparity: int, disparity_range: int) -> Match:
         halved = self.at_half_size(left, right, min_disparity, disparity_range)
@@ -64,10 +63,6 @@ class Sgm:
         batch, height, width = left.shape
         cues = left.new_empty((batch, CUE_COUNT, height, width), dtype=torch.int16)
         curve = left.new_empty((batch, CURVE_COUNT * with_curve, height, width), dtype=torch.int32)
-        if left.is_cuda:
-            from .sgm_cuda import fill_planes
-
-            fill_planes(self._profile, left, codes or (left, right), first, count, cues, curve)
-        else:
-            self._cpu_kernels(left, codes or (left, right), first, count, cues, curve)
+        kernels = import_module(".sgm_cuda" if left.is_cuda else ".sgm_cpu", __package__)
+        kernels.fill_planes(self._profile, left, codes or (left, right), first, count, cues, curve)
         return Match(left, right, sub_pixel(cues, first), cues, first, count, curve if with_curve else None, halved)

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from ..errors import DeviceError, StereoError
 from ..kernels.jit import reuse_large_allocations
-from ..kernels.products import PAIRED
+from ..kernels.products import BFLOAT
 from ..layers import channels_last
 from .checkpoint import Progress, load_checkpoint, save_checkpoint
 from .optimiser import Optimiser
@@ -55,7 +55,7 @@ class Trainer:
         self._schedule = schedule
         self._accelerator = Accelerator(
             cpu=not on_gpu,
-            mixed_precision="bf16" if schedule.mixed_precision and (on_gpu or PAIRED) else "no",
+            mixed_precision="bf16" if schedule.mixed_precision and (on_gpu or BFLOAT) else "no",
             kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)],
         )
         self.is_main = self._accelerator.is_main_process

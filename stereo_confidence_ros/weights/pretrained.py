@@ -175,5 +175,7 @@ def fetched(name: str, place: Path | None = None) -> Path | None:
 def load_backbone(name: str, place: Path | None = None) -> Any:
     """Never from the network."""
     if not (path := fetched(name, place)):
-        raise StereoError(f"this needs the pretrained {name}: run `stereo-confidence fetch {name}` once, with a network")
+        raise StereoError(
+            f"this needs the pretrained {name}: run `stereo-confidence fetch {name}` once, with a network"
+        )
     return built(path, BACKBONES[name], read(path)[1])
