@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Any
 
 OUTPUTS = ("disparity", "confidence", "valid", "depth", "rejection")
+ON_REQUEST = ("uncorrected",)
 Output = Any  # a NumPy array, or None if it was not asked for
 
 
@@ -43,6 +44,7 @@ class Frame:
     health: tuple[Finding, ...] = ()  # empty if nothing is wrong
     misalignment: float | None = None  # the measured vertical offset between the views, in pixels
     repeats: int = 0  # how many frames before this one had the very same images
+    uncorrected: Output = None  # float32, on request: the matcher's own disparity where that is clear, else NaN
 
     @property
     def blind(self) -> bool:

@@ -16,13 +16,14 @@ from .confidence import ConfidenceModel, cut_to_budget, load_model
 from .depth import triangulate
 from .devices import GraphRunner, TapeRunner
 from .errors import StereoError
-from .frame import OUTPUTS, Frame
+from .frame import ON_REQUEST, OUTPUTS, Frame
 from .gpu_check import check_pair, choose_device
 from .health import RigMonitor
 from .images import eight_bit_pair, grey, read_mask
 from .kernels.jit import reuse_large_allocations
 from .layers import prepare_for_inference
 from .matching import Match, MatcherModel, load_matcher
+from .matching.evidence import clear_disparity
 from .matching.scaling import enlarged, scaled_search, shrunk
 from .settings import FIXED_SETTINGS, Settings
 
@@ -76,7 +77,7 @@ class StereoPipeline:
         """Compiles or loads the kernels, so that the first pair does not wait for them."""
         height, width = self._mask_shape or (64, 64)
         view = np.zeros((height, width), np.uint8)
-        self.with_settings(self.settings)(view, view)
+        self.with_settings(self.settings)(view, view, outputs=OUTPUTS + ON_REQUEST)
 
     def __call__(
         self,
@@ -108,6 +109,8 @@ class StereoPipeline:
         cut = cut_to_budget(logit, self._mask, settings.min_confidence, settings.error_budget)
         results = triangulate(disparity, cut.confidence, cut.figures, self._mask, camera, settings)
         results |= {"disparity": disparity, "confidence": cut.confidence, "cues": match.cues}
+        if "uncorrected" in outputs:
+            results["uncorrected"] = enlarged(clear_disparity(match), scale, size, gain=scale)
         return {name: result[0] for name, result in results.items() if name in outputs} | {"figures": cut.figures}
 
     def match(self, views: list[Tensor]) -> Match:
@@ -124,8 +127,10 @@ class StereoPipeline:
             return self._run(self._process, views, None, frozenset(outputs))
 
     def _check(self, width: int, height: int, camera: StereoCamera | None, outputs: Collection[str]) -> None:
-        if isinstance(outputs, str) or not set(outputs) <= set(OUTPUTS):
-            raise StereoError(f"outputs must be a list of names from {', '.join(OUTPUTS)}, not {outputs!r}")
+        if isinstance(outputs, str) or not set(outputs) <= set(OUTPUTS + ON_REQUEST):
+            raise StereoError(
+                f"outputs must be a list of names from {', '.join(OUTPUTS + ON_REQUEST)}, not {outputs!r}"
+            )
         if camera and (camera.width, camera.height) != (width, height):
             raise StereoError(
                 f"the images are {width}x{height} but the calibration is for {camera.width}x{camera.height}"

@@ -12,7 +12,7 @@ from stereo_confidence_ros.datasets.scenes.poles import POLE_RANGE, render_poles
 from stereo_confidence_ros.datasets.scenes.render import paint_and_render
 from stereo_confidence_ros.datasets.scenes.surfaces import COUNT, OBJECTS, random_surfaces, trace
 from stereo_confidence_ros.evaluation.peer import sgbm_disparity
-from stereo_confidence_ros.streams.obstacles import find_obstacles
+from stereo_confidence_ros.streams.obstacles import OUTPUTS, Obstacles
 
 SIZE, CELL, REACH = (256, 448), 0.05, 3.0
 CAMERA = StereoCamera(448, 256, 400, 400, 224, 128, 0.12)
@@ -72,12 +72,12 @@ def cells_of(points):
     return np.unique((cubes[:, 0] << 42) + (cubes[:, 1] << 21) + cubes[:, 2])
 
 
-def obstacles(pipeline, scenes):
+def obstacles(pipeline, scenes, seed=1103):
     """Within REACH: cells that touch no true one, and objects of 200 pixels or more that no cell touches.
 
     A blind frame's cloud is withheld, which stops the robot, so its objects are counted apart.
     """
-    dice = Dice.seeded(1103)
+    dice = Dice.seeded(seed)
     surfaces, outdoors = random_surfaces(dice, scenes, SIZE, POLE_RANGE)
     owners, _ = trace(surfaces, torch.arange(SIZE[1]).float(), torch.arange(SIZE[0]).float()[:, None], False)
     counts = {
@@ -87,7 +87,7 @@ def obstacles(pipeline, scenes):
     for (left, right, truth), owner in zip(
         views_of(photograph(dice, paint_and_render(dice, surfaces, outdoors, SIZE))), owners.numpy(), strict=True
     ):
-        frame, scale = pipeline(left, right, CAMERA), CAMERA.fx * CAMERA.baseline
+        frame, scale = pipeline(left, right, CAMERA, OUTPUTS), CAMERA.fx * CAMERA.baseline
         with np.errstate(divide="ignore", invalid="ignore"):
             true_points, peer = (
                 CAMERA.points(scale / d) for d in (truth, sgbm_disparity(left, right, pipeline.settings))
@@ -95,8 +95,8 @@ def obstacles(pipeline, scenes):
         seen = (true_points[..., 2] > 0) & (true_points[..., 2] < REACH) & (truth < POLE_RANGE)
         shapes = [seen & (owner == number) for number in range(COUNT - OBJECTS, COUNT)]
         objects = [cells_of(true_points[shape]) for shape in shapes if shape.sum() >= 200]
-        clouds = find_obstacles(frame, CAMERA, pipeline.settings, CELL)
-        for name, points in (("obstacles", np.vstack(clouds)), ("trusted", clouds.trusted), ("sgbm", peer)):
+        clouds = Obstacles(frame, CAMERA, pipeline.settings, CELL)
+        for name, points in (("obstacles", clouds.marked()), ("trusted", clouds.trusted), ("sgbm", peer)):
             marked = cells_of(points)
             counts[name]["phantom cells"] += int((~np.isin(marked, cells_of(true_points)[:, None] + NEIGHBOURS)).sum())
             counts[name]["objects"] += len(objects)
@@ -110,4 +110,5 @@ if __name__ == "__main__":
     for pole_width in (3, 5, 8):
         print(f"poles of {pole_width} px found:", poles(default, pole_width, 32))
     print("flicker:", flicker(default, 16))
-    print("obstacles:", obstacles(default, 160))
+    for scene_seed in (1103, 1104, 1105):
+        print("obstacles:", obstacles(default, 160, scene_seed))

@@ -46,7 +46,7 @@ def _add_workers(_worker: int, n: int, y: int, x: Lanes, counts: Any, pixels: An
 def _spend(_worker: int, _n: int, _y: int, _x: Lanes, pixels: Any, floor: float, budget: float, figures: Any) -> None:
     """Takes bins from the top while they are affordable, and at least down to the cap."""
     cap: Any = max(floor, np.float32(1 - CAP_FACTOR * budget))
-    kept, wrong, threshold = np.float32(0), np.float32(0), floor
+    kept, wrong, threshold = np.float32(0), np.float32(0), np.float32(floor)
     for taken in range(BINS):
         count, risk = pixels[0, 0, BINS - 1 - taken], np.float32(taken + 1) / np.float32(BINS)
         if np.float32(1) - risk < cap and wrong + count * risk > budget * (kept + count):

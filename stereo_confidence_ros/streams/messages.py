@@ -107,7 +107,7 @@ class Result:
 
     @cached_property
     def clouds(self) -> obstacles.Obstacles:
-        return obstacles.find_obstacles(self.frame, self.rig, self.settings, self.options.obstacle_cell)
+        return obstacles.Obstacles(self.frame, self.rig, self.settings, self.options.obstacle_cell)
 
 
 def _disparity(result: Result, make: Make, head: Any, kept: np.ndarray | None) -> Any:
@@ -163,7 +163,7 @@ class Topic(NamedTuple):
 
 # In the order of publishing: what a robot steers by comes first.
 TOPICS = {
-    "obstacles": Topic(CLOUD, obstacles.OUTPUTS, True, lambda r, m, h: _obstacles(np.vstack(r.clouds), m, h)),
+    "obstacles": Topic(CLOUD, obstacles.OUTPUTS, True, lambda r, m, h: _obstacles(r.clouds.marked(), m, h)),
     "obstacles/trusted": Topic(CLOUD, obstacles.OUTPUTS, True, lambda r, m, h: _obstacles(r.clouds.trusted, m, h)),
     "depth/camera_info": Topic(INFO, (), True, lambda r, m, h: camera_info(m, h, r.rig)),
     "depth/image": Topic(IMAGE, ("depth",), True, _depth),

@@ -1,0 +1,34 @@
+"""The matcher's own answer where it stands out, before a network has smoothed thin objects away."""
+
+import math
+from typing import Any
+
+import torch
+
+from ..kernels.pixels import beside, column_numbers, read, write
+from ..kernels.stage import Stage, magnitude
+from ..kernels.vector import Lanes, maximum, minimum, where
+from .match import BEST, RIGHT_WINNER, RIVAL, WINNER, Match
+
+PEAK_RATIO = 1.15
+CONTRAST = 3  # grey levels along the row; on less, noise makes clear minima too
+
+
+@Stage
+def _keep_clear(_worker: int, n: int, y: int, x: Lanes, image: Any, cues: Any, disparity: Any, out: Any) -> None:
+    darkest = brightest = read(image, (n, y), x)
+    for distance in (-2, -1, 1, 2):
+        brightness = read(image, (n, y), beside(x, distance))
+        darkest, brightest = minimum(darkest, brightness), maximum(brightest, brightness)
+    own = read(disparity, (n, y), x)
+    mutual = magnitude(read(cues, (n, WINNER, y), x) - read(cues, (n, RIGHT_WINNER, y), x)) <= 1
+    distinct = read(cues, (n, RIVAL, y), x) > PEAK_RATIO * read(cues, (n, BEST, y), x)
+    inside = (column_numbers(x) > own) & (column_numbers(x) - own < out.shape[2])
+    write(out, (n, y), x, where(mutual & distinct & inside & (brightest - darkest >= CONTRAST), own, math.nan))
+
+
+def clear_disparity(match: Match) -> torch.Tensor:
+    """NaN unless the minimum is distinct, the right view agrees, and the image has texture."""
+    out = torch.empty_like(match.disparity)
+    _keep_clear(out, match.image, match.cues, match.disparity, out)
+    return out
