@@ -27,7 +27,7 @@ from .trainer import Task, Trainer, weighted_mean
 
 MAX_PIXELS = 2_000_000_000  # of the sources' pairs; their lessons take about 2 GB
 MIXED_SHARE = 0.5
-TOO_FAR_WEIGHT = 1.5  # a guess that is too far is the one that ends in a collision
+TOO_FAR_WEIGHT = 2.0  # a guess that is too far is the one that ends in a collision
 NEW_SCENE = 30  # grey levels of mean difference between thumbnails
 FIXED_THRESHOLD = 0.3  # the paper's
 PAPER_DEPTH, PAPER_UNCERTAINTY = 80, 1e-3
@@ -80,12 +80,13 @@ def _moved(lesson: Lesson, taught: Taught, chance: np.random.Generator) -> tuple
     """The image and labels of a scene that this camera could have seen.
 
     Magnifying about the principal point is what dividing every depth does, so the ground stays where it is.
+    Squeezing sideways makes the world narrower and changes no depth.
     """
-    seen, zoom = taught.lens.resized(taught.width, taught.height), np.exp(chance.uniform(-0.15, 0.5))
-    mirror, size = chance.choice([-1, 1]), (taught.width, taught.height)
-    turn, nod = chance.normal(0, [0.08 * zoom**2 * taught.width, 0.008 * taught.height])
-    shift = seen.cx + turn - mirror * zoom * lesson.lens.cx, seen.cy + nod - zoom * lesson.lens.cy
-    matrix = np.array([[mirror * zoom, 0, shift[0]], [0, zoom, shift[1]]])
+    seen, zoom = taught.lens.resized(taught.width, taught.height), np.exp(chance.uniform(-0.05, 0.6))
+    across, size = chance.choice([-1, 1]) * zoom * np.exp(chance.uniform(-0.45, 0.1)), (taught.width, taught.height)
+    turn, nod = chance.normal(0, [0.08 * across**2 * taught.width, 0.025 * taught.height])
+    shift = seen.cx + turn - across * lesson.lens.cx, seen.cy + nod - zoom * lesson.lens.cy
+    matrix = np.array([[across, 0, shift[0]], [0, zoom, shift[1]]])
     labels = lesson.labels / np.array([zoom, 1], np.float32)
     return (
         cv2.warpAffine(lesson.image, matrix, size, borderMode=cv2.BORDER_REFLECT),
