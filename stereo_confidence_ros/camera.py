@@ -15,11 +15,8 @@ MAX_BASELINE = 10.0  # metres; anything longer is a calibration made in millimet
 
 
 @dataclass(frozen=True)
-class StereoCamera:
-    """Intrinsics of the rectified left view in pixels, and the baseline in metres.
-
-    `cx_right` is the right view's principal point, where it differs from `cx`.
-    """
+class Lens:
+    """One rectified camera, in pixels."""
 
     width: int
     height: int
@@ -27,8 +24,6 @@ class StereoCamera:
     fy: float
     cx: float
     cy: float
-    baseline: float
-    cx_right: float | None = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -36,6 +31,33 @@ class StereoCamera:
                 raise StereoError(f"the calibration's {name} is {value}")
             if name in ("width", "height", "fx", "fy") and value <= 0:
                 raise StereoError(f"the calibration's {name} is {value:g}; it must be positive")
+
+    def resized(self, width: int, height: int) -> Lens:
+        across, down = width / self.width, height / self.height
+        centre = (self.cx + 0.5) * across - 0.5, (self.cy + 0.5) * down - 0.5
+        return Lens(width, height, self.fx * across, self.fy * down, *centre)
+
+    def points(self, depth: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """HxWx3 metres in the optical frame (x right, y down, z forward); NaN where the depth is."""
+        out = np.empty((*depth.shape, 3), np.float32) if out is None else out
+        np.multiply(depth, (np.arange(self.width, dtype=np.float32) - self.cx) / self.fx, out=out[..., 0])
+        np.multiply(depth, (np.arange(self.height, dtype=np.float32)[:, None] - self.cy) / self.fy, out=out[..., 1])
+        out[..., 2] = depth
+        return out
+
+
+@dataclass(frozen=True)
+class StereoCamera(Lens):
+    """The rectified left view, and the baseline in metres.
+
+    `cx_right` is the right view's principal point, where it differs from `cx`.
+    """
+
+    baseline: float
+    cx_right: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.baseline == 0:
             raise StereoError("the baseline is zero: the right camera's P[3] (Tx) must be -fx * baseline")
         if self.baseline < 0:
@@ -73,14 +95,6 @@ class StereoCamera:
         """Metres; infinite at and beyond the disparity of infinity."""
         shifted = disparity - self.disparity_offset
         return self.fx * self.baseline / shifted if shifted > 0 else math.inf
-
-    def points(self, depth: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        """HxWx3 metres in the left optical frame (x right, y down, z forward); NaN where the depth is."""
-        out = np.empty((*depth.shape, 3), np.float32) if out is None else out
-        np.multiply(depth, (np.arange(self.width, dtype=np.float32) - self.cx) / self.fx, out=out[..., 0])
-        np.multiply(depth, (np.arange(self.height, dtype=np.float32)[:, None] - self.cy) / self.fy, out=out[..., 1])
-        out[..., 2] = depth
-        return out
 
 
 def working_range(camera: StereoCamera, settings: Settings) -> tuple[float, float]:

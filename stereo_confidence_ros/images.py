@@ -20,30 +20,37 @@ def check_size(width: int, height: int) -> None:
         )
 
 
-def _check_view(side: str, view: np.ndarray) -> None:
+def _check_view(name: str, view: np.ndarray) -> None:
     if not isinstance(view, np.ndarray):
-        raise StereoError(f"the {side} image must be a NumPy array, not {type(view).__name__}")
+        raise StereoError(f"the {name} must be a NumPy array, not {type(view).__name__}")
     if view.dtype.kind != "u" or view.dtype.itemsize > 2:
-        raise StereoError(f"the {side} image must be uint8 or uint16, not {view.dtype}")
+        raise StereoError(f"the {name} must be uint8 or uint16, not {view.dtype}")
     if view.ndim != 2 and view.shape[2:] not in ((1,), (3,)):
-        raise StereoError(f"the {side} image must be HxW or HxWx3 RGB, not of shape {view.shape}")
+        raise StereoError(f"the {name} must be HxW or HxWx3 RGB, not of shape {view.shape}")
     check_size(view.shape[1], view.shape[0])
 
 
+def _shifted(views: list[np.ndarray]) -> list[np.ndarray]:
+    shift = max([int(view.max()).bit_length() - 8 for view in views if view.itemsize == 2] + [0])
+    planes = (view[..., 0] if view.shape[2:] == (1,) else view for view in views)
+    return [np.require(view >> shift if view.itemsize == 2 else view, np.uint8, ["C", "W"]) for view in planes]
+
+
+def eight_bit(image: np.ndarray) -> np.ndarray:
+    """Checked, contiguous uint8, HxW or HxWx3. Of a 16-bit image, the highest eight bits in use are kept."""
+    _check_view("image", image)
+    return _shifted([image])[0]
+
+
 def eight_bit_pair(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Checked, contiguous uint8 views, HxW or HxWx3. Of 16-bit views, the highest eight bits in use are kept."""
-    _check_view("left", left)
-    _check_view("right", right)
+    """Like `eight_bit`, with the same bits of both views."""
+    _check_view("left image", left)
+    _check_view("right image", right)
     if left.shape[:2] != right.shape[:2]:
         sizes = (f"{view.shape[1]}x{view.shape[0]}" for view in (left, right))
         raise StereoError("the left image is {} and the right {}; they must be the same size".format(*sizes))
-    shift = max([int(view.max()).bit_length() - 8 for view in (left, right) if view.itemsize == 2] + [0])
-
-    def converted(view: np.ndarray) -> np.ndarray:
-        view = view[..., 0] if view.shape[2:] == (1,) else view
-        return np.require(view >> shift if view.itemsize == 2 else view, np.uint8, ["C", "W"])
-
-    return converted(left), converted(right)
+    left, right = _shifted([left, right])
+    return left, right
 
 
 def grey(view: np.ndarray) -> np.ndarray:

@@ -93,7 +93,13 @@ def write_folders():
 
 
 def time_command(command):
-    arguments = [sys.executable, "-m", "stereo_confidence_ros", *command.split(), *["--overwrite"] * ("--out" in command)]
+    arguments = [
+        sys.executable,
+        "-m",
+        "stereo_confidence_ros",
+        *command.split(),
+        *["--overwrite"] * ("--out" in command),
+    ]
     began, process = time.perf_counter(), subprocess.Popen(arguments, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command

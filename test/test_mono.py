@@ -14,6 +14,7 @@ from stereo_confidence_ros.cli.main import main
 from stereo_confidence_ros.datasets.pfm import read_pfm
 from stereo_confidence_ros.evaluation.mono import depth_scores, true_depth
 from stereo_confidence_ros.mono import Lens, MonoEstimator
+from stereo_confidence_ros.mono.estimator import rays
 from stereo_confidence_ros.mono.networks import MonoNet, RefineNet
 from stereo_confidence_ros.weights.pretrained import BACKBONES
 
@@ -94,10 +95,23 @@ def test_refinenet_smooths_only_within_what_looks_alike():
 
 def test_the_papers_network_answers_at_full_size_and_all_of_it_learns():
     network = MonoNet(BACKBONES["vgg16"](), 10)
-    rays = torch.from_numpy(Lens(64, 32, 50, 50, 32, 16).rays()).expand(2, -1, -1, -1)
-    guess = network(255 * torch.rand(2, 3, 32, 64), rays)
+    slopes = torch.from_numpy(rays(Lens(64, 32, 50, 50, 32, 16))).expand(2, -1, -1, -1)
+    guess = network(255 * torch.rand(2, 3, 32, 64), slopes)
     sum(guess).mean().backward()
     assert guess.depth.shape == (2, 1, 32, 64) and all(each.grad is not None for each in network.parameters())
+
+
+def test_dinov2_is_taken_once_fetched_stays_frozen_and_travels_in_the_weights(taught, tmp_path, monkeypatch):
+    published = BACKBONES["dinov2"]().state_dict()
+    safetensors.torch.save_file(published, tmp_path / "model.safetensors")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert main(["fetch", "dinov2", "--source", str(tmp_path)]) == 0
+    flags = ["--out", str(tmp_path / "mine.safetensors"), "--width", "64", "--height", "64", "--steps", "2"]
+    assert main(["train", "mono", str(taught.with_name("bag")), *flags]) == 0
+    stored = safetensors.torch.load_file(tmp_path / "mine.safetensors")
+    assert all(torch.equal(stored[f"depthnet.encoder.transformer.{name}"], published[name]) for name in published)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
+    assert np.median(MonoEstimator(tmp_path / "mine.safetensors")(wall().left)[0]) == pytest.approx(1.5, rel=0.5)
 
 
 def test_the_node_publishes_under_mono_alone_and_nothing_for_a_covered_lens(taught):

@@ -38,10 +38,10 @@ class Mono:
 
     def run(self) -> None:
         from ..datasets.pfm import write_pfm
-        from ..images import eight_bit_pair, read_image
+        from ..images import eight_bit, read_image
         from ..pictures import encode_picture, mono_overview
 
-        image, _ = eight_bit_pair(*[read_image(self.image)] * 2)
+        image = eight_bit(read_image(self.image))
         refuse_to_replace([self.out / name for name in FILES], self.overwrite)
 
         from ..mono import MonoEstimator

@@ -12,7 +12,7 @@ CURVE_POINTS = 100
 
 def sparsification(wrong: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     """Element k is the wrong share among the k + 1 most confident pixels. Tied pixels share their mean error."""
-    order = np.argsort(-confidence, kind="stable")
+    order = np.argsort(-confidence)
     ends = np.append(np.flatnonzero(np.diff(confidence[order])) + 1, len(order))
     counts = np.arange(1, len(order) + 1)
     return np.interp(counts, np.append(0, ends), np.append(0, np.cumsum(wrong[order])[ends - 1])) / counts

@@ -8,7 +8,7 @@ import numpy as np
 from ..datasets import Sample
 from ..errors import StereoError
 from ..images import eight_bit_pair
-from ..mono import Lens, MonoEstimator
+from ..mono import MonoEstimator
 from ..pictures import mono_overview
 
 EIGEN_ROWS, EIGEN_COLUMNS, EIGEN_CAP = (0.4081, 0.9919), (0.0359, 0.9641), 80.0
@@ -78,7 +78,7 @@ def evaluate_mono(
     worst: list[tuple[float, str, np.ndarray]] = []
     for sample in samples:
         if sample.truth is not None and (known := np.isfinite(truth := true_depth(sample, eigen))).any():
-            depth, uncertainty = estimator(sample.left, Lens.of(sample.camera))
+            depth, uncertainty = estimator(sample.left, sample.camera)
             scores = depth_scores(
                 depth[known].clip(max=EIGEN_CAP if eigen else np.inf), uncertainty[known], truth[known]
             )

@@ -1,5 +1,6 @@
 """Depth from one camera, taught by trusted stereo: DepthNet and RefineNet (Choi et al., ICCV 2021)."""
 
-from .estimator import Lens, MonoEstimator
+from ..camera import Lens
+from .estimator import MonoEstimator
 
 __all__ = ["Lens", "MonoEstimator"]

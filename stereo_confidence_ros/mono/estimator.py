@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from .. import weights
+from ..camera import Lens
 from ..errors import DeviceError, StereoError
-from ..images import eight_bit_pair, grey, rgb
+from ..images import eight_bit, grey, rgb
 from ..layers import channels_last, fold_norms, half_precision
 from ..outputs import weight_file
 from ..weights.pretrained import BACKBONES
@@ -22,36 +23,10 @@ SAME_SIZE = 0.03
 MAX_VIEW_RATIO = 1.6  # between the fields of view; beyond it, the network has never seen such pictures
 
 
-@dataclass(frozen=True)
-class Lens:
-    """One rectified camera, in pixels."""
-
-    width: int
-    height: int
-    fx: float
-    fy: float
-    cx: float
-    cy: float
-
-    @classmethod
-    def of(cls, camera: Any) -> "Lens":
-        return cls(**{name: getattr(camera, name) for name in cls.__dataclass_fields__})
-
-    def resized(self, width: int, height: int) -> "Lens":
-        across, down = width / self.width, height / self.height
-        return Lens(
-            width,
-            height,
-            self.fx * across,
-            self.fy * down,
-            (self.cx + 0.5) * across - 0.5,
-            (self.cy + 0.5) * down - 0.5,
-        )
-
-    def rays(self) -> np.ndarray:
-        """2xHxW: how far each pixel looks to either side, and down. Times four, as they are small."""
-        rows, columns = np.indices((self.height, self.width), np.float32)
-        return 4 * np.stack([np.abs(columns - self.cx) / self.fx, (rows - self.cy) / self.fy]).astype(np.float32)
+def rays(lens: Lens) -> np.ndarray:
+    """2xHxW: how far each pixel looks to either side, and down. Times four, as they are small."""
+    x, y, _ = lens.points(np.full((lens.height, lens.width), 4, np.float32)).transpose(2, 0, 1)
+    return np.stack([np.abs(x), y])
 
 
 @dataclass(frozen=True)
@@ -120,13 +95,13 @@ class MonoEstimator:
 
     def __call__(self, image: np.ndarray, lens: Lens | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Depth and its expected error, both float32 metres at the image's size."""
-        image, _ = eight_bit_pair(image, image)
+        image = eight_bit(image)
         view, seen = self.taught.view_of(image, lens or self.lens_for(image))
         padded = replace(seen, width=-(-seen.width // STRIDE) * STRIDE, height=-(-seen.height // STRIDE) * STRIDE)
         view = cv2.copyMakeBorder(
             view, 0, padded.height - seen.height, 0, padded.width - seen.width, cv2.BORDER_REPLICATE
         )
-        inputs = torch.from_numpy(view).permute(2, 0, 1), torch.from_numpy(padded.rays())
+        inputs = torch.from_numpy(view).permute(2, 0, 1), torch.from_numpy(rays(padded))
         with torch.inference_mode(), half_precision(self.device):
             guess = self._network(*(each[None].to(self.device) for each in inputs))
         depth, uncertainty = (

@@ -12,8 +12,8 @@ from rclpy.clock import Clock, ClockType
 
 from ..errors import StereoError
 from ..health import blank_look, thumbnail_of
-from ..images import eight_bit_pair, grey
-from ..mono import Lens, MonoEstimator
+from ..images import eight_bit, grey
+from ..mono import MonoEstimator
 from ..settings import Checked, Settings, setting
 from ..streams import messages
 from ..streams.decoding import decode
@@ -74,11 +74,11 @@ class MonoNode(ManagedNode):
     def _process(self, work: tuple[Any, CameraModel, float]) -> None:
         (message, model, arrived), began = work, time.monotonic()
         try:
-            image, _ = eight_bit_pair(*[decode(message)] * 2)
+            image = eight_bit(decode(message))
             if look := blank_look(thumbnail_of(grey(image))):
                 raise StereoError(f"the image is {look}")
             camera = model.pinhole("mono", image.shape[1::-1])
-            maps = self._estimator(image, Lens.of(camera))
+            maps = self._estimator(image, camera)
         except StereoError as error:
             self._diagnostics.note_problem(Problem(Level.ERROR, f"no depth: {error}"))
             return

@@ -148,7 +148,7 @@ class StereoNode(ManagedNode):
         if pipeline.device_warning:
             problems.append(Problem(Level.WARN, f"running on the CPU: {pipeline.device_warning}"))
         if not self._ready:
-            problems.append(Problem(Level.WARN, "starting: the first start compiles kernels for about half a minute"))
+            problems.append(Problem(Level.WARN, "starting: the first start compiles kernels for about 20 s"))
         if inputs.gate.dropped > self._stale_reported:
             problems.append(Problem(Level.WARN, "stale pairs are dropped: they arrive later than max_age"))
         self._stale_reported = inputs.gate.dropped

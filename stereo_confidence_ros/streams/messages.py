@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from ..camera import StereoCamera
+from ..camera import Lens, StereoCamera
 from ..frame import Frame
 from ..pictures import confidence_picture, disparity_picture
 from ..settings import NodeSettings, Settings
@@ -59,9 +59,12 @@ def _region(make: Make, width: int = 0, height: int = 0) -> Any:
     )
 
 
-def camera_info(make: Make, head: Any, camera: StereoCamera, right: bool = False) -> Any:
+def camera_info(make: Make, head: Any, camera: Lens, right: bool = False) -> Any:
     """Of a rectified view: K is the left of P, with no distortion and no rotation."""
-    cx, tx = (camera.cx - camera.disparity_offset, -camera.fx * camera.baseline) if right else (camera.cx, 0)
+    cx, tx = camera.cx, 0.0
+    if right:
+        assert isinstance(camera, StereoCamera)
+        cx, tx = cx - camera.disparity_offset, -camera.fx * camera.baseline
     p = np.array([[camera.fx, 0, cx, tx], [0, camera.fy, camera.cy, 0], [0, 0, 1, 0]], float)
     return make(
         INFO, header=head, height=camera.height, width=camera.width, distortion_model="plumb_bob", d=np.zeros(5),

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from ..calibration import read_calibration, read_camera_yaml
-from ..camera import StereoCamera
+from ..camera import Lens, StereoCamera
 from ..errors import StereoError
 from ..health import SIDES
 from ..images import eight_bit_pair
@@ -56,12 +56,11 @@ class CameraModel:
             "and binning and roi do not explain that"
         )
 
-    def pinhole(self, side: str, size: tuple[int, ...]) -> StereoCamera:
-        """This camera alone, so the baseline means nothing."""
+    def pinhole(self, side: str, size: tuple[int, ...]) -> Lens:
         with np.errstate(invalid="ignore"):
             projection = self.to_image(side, (size[0], size[1])) @ np.reshape(self.p, (3, 4))
         (fx, _, cx, _), (_, fy, cy, _), _ = projection.tolist()
-        return StereoCamera(size[0], size[1], fx, fy, cx, cy, baseline=1)
+        return Lens(size[0], size[1], fx, fy, cx, cy)
 
 
 def read_models(paths: Sequence[Path], view_shape: Sequence[int]) -> list[CameraModel]:

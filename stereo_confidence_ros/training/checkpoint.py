@@ -24,7 +24,7 @@ class Progress:
 
 
 def save_checkpoint(path: Path, model: nn.Module, optimiser: Optimiser, progress: Progress, run: Any) -> None:
-    """`run` describes the training in JSON; only an equal one may resume."""
+    """`run` describes the training in JSON; only one that agrees may resume."""
     tensors = {f"model/{name}": value for name, value in model.state_dict().items()}
     tensors |= {f"optimiser/{name}": value for name, value in optimiser.state().items()}
     copies = {
@@ -34,6 +34,13 @@ def save_checkpoint(path: Path, model: nn.Module, optimiser: Optimiser, progress
     write_whole(path, safetensors.torch.save(copies, metadata))
 
 
+def _agrees(stored: Any, run: Any) -> bool:
+    """A later release may describe a run with more fields."""
+    if isinstance(stored, dict) and isinstance(run, dict):
+        return all(name in run and _agrees(value, run[name]) for name, value in stored.items())
+    return bool(stored == run)
+
+
 def load_checkpoint(path: Path, model: nn.Module, optimiser: Optimiser, run: Any) -> Progress:
     try:
         with safetensors.safe_open(path, "pt") as file:
@@ -41,7 +48,11 @@ def load_checkpoint(path: Path, model: nn.Module, optimiser: Optimiser, run: Any
         tensors = safetensors.torch.load_file(path)
     except safetensors.SafetensorError as error:
         raise StereoError(f"the checkpoint {path} is damaged: {error}") from error
-    if metadata.get("format_version") != FORMAT_VERSION or metadata.get("run") != json.dumps(run):
+    same_format = metadata.get("format_version") == FORMAT_VERSION
+    same_model = {name.removeprefix("model/") for name in tensors if name.startswith("model/")} == set(
+        model.state_dict()
+    )
+    if not (same_format and same_model and _agrees(json.loads(metadata["run"]), json.loads(json.dumps(run)))):
         raise StereoError(f"{path} belongs to another recipe, data or release; choose another --out")
     for prefix, restore in (("model/", model.load_state_dict), ("optimiser/", optimiser.restore)):
         restore({name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)})

@@ -12,12 +12,13 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from .. import weights
+from ..camera import Lens
 from ..confidence.thresnet import PAPER_SLOPE
 from ..datasets.sources import Source, spread_over
 from ..errors import StereoError
 from ..frame import Frame, Rejection
 from ..images import eight_bit_pair, grey, rgb
-from ..mono.estimator import Lens, Taught
+from ..mono.estimator import Taught, rays
 from ..mono.networks import MonoNet
 from ..pipeline import StereoPipeline
 from ..settings import MonoSettings, Settings
@@ -59,12 +60,14 @@ def gather_lessons(sources: Sequence[Source], settings: Settings, options: MonoS
         left, right = eight_bit_pair(sample.left, sample.right)
         if (frame := pipeline(left, right)).blind:
             continue
-        taught = taught or Taught(Lens.of(camera), options.width, options.height, colour=True)
+        taught = taught or Taught(
+            camera.resized(camera.width, camera.height), options.width, options.height, colour=True
+        )
         shifted = frame.disparity - camera.disparity_offset
         depth = camera.fx * camera.baseline / np.maximum(shifted, settings.error_tolerance)
         usable = (shifted > settings.error_tolerance) & (frame.rejection != Rejection.MASKED)
         usable &= (depth >= (settings.min_depth or 0)) & (depth <= min(settings.max_depth or np.inf, 6e4))
-        image, lens = taught.view_of(left, Lens.of(camera))
+        image, lens = taught.view_of(left, camera)
         whole = np.dstack([depth.clip(max=6e4), _label_weights(frame, options.threshold) * usable]).astype(np.float32)
         labels = cv2.resize(whole, image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         lessons.append(Lesson(image, lens, labels.astype(np.float16)))
@@ -108,7 +111,7 @@ def _varied(lessons: Sequence[Lesson], taught: Taught, chance: np.random.Generat
     image = cv2.LUT(rgb(grey(image)) if chance.random() < 0.3 else image, curve)
     return [
         image.transpose(2, 0, 1),
-        taught.lens.resized(taught.width, taught.height).rays(),
+        rays(taught.lens.resized(taught.width, taught.height)),
         labels.transpose(2, 0, 1),
     ]
 
@@ -138,8 +141,8 @@ class MonoTask(Task):
             torch.from_numpy(np.stack(part)).to(self._device, torch.float32) for part in zip(*batch, strict=True)
         )
 
-    def forward(self, images: Tensor, rays: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        guess = self.network(images, rays)
+    def forward(self, images: Tensor, slopes: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        guess = self.network(images, slopes)
         label, weight = interpolate(labels, guess.depth.shape[2:]).split(1, 1)
         depths, label = {"coarse": guess.coarse, "refined": guess.depth}, label.clamp(min=1e-3)
         if self._options.network == "paper":

@@ -19,8 +19,8 @@ class StereoTopics:
 
     @property
     def raw(self) -> bool:
-        """By the ROS convention, image_raw is unrectified."""
-        return bool(re.search(r"\bimage_(raw|mono|color)(/compressed)?$", self.images[0]))
+        """By the ROS convention, image_raw is unrectified; ZED cameras say raw/image."""
+        return bool(re.search(r"\b(image_(raw|mono|color)|raw/image)(/compressed)?$", self.images[0]))
 
     @property
     def namespace(self) -> str:
