@@ -12,6 +12,7 @@ from .. import weights
 from ..camera import Lens
 from ..errors import DeviceError, StereoError
 from ..images import eight_bit, grey, rgb
+from ..kernels.jit import reuse_large_allocations
 from ..layers import channels_last, fold_norms, half_precision
 from ..outputs import weight_file
 from ..weights.pretrained import BACKBONES
@@ -77,7 +78,12 @@ class MonoEstimator:
             raise DeviceError(f"PyTorch sees no {device} device")
         self.device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if device == "auto" else device)
         network = weights.built(path, lambda: _network(**card.architecture), tensors)
+        reuse_large_allocations()
         self._network = channels_last(fold_norms(network).to(self.device))
+        with half_precision(self.device):  # casts the transformer's weights once, and not in every frame
+            for layer in self._network.modules():
+                if isinstance(layer, torch.nn.Linear):
+                    layer.to(layer(layer.weight[:1]).dtype)
 
     def lens_for(self, image: np.ndarray, focal_length: float | None = None) -> Lens:
         """For an image without a calibration."""

@@ -94,6 +94,12 @@ def _named(**parts: nn.Module) -> Any:
     return nn.ModuleDict(parts)
 
 
+def _attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    if queries.is_cpu and queries.dtype == torch.bfloat16:  # where PyTorch's fused form takes twice as long
+        return (queries / queries.shape[-1] ** 0.5 @ keys.mT).softmax(-1) @ values
+    return scaled_dot_product_attention(queries, keys, values)
+
+
 class _TransformerBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -106,7 +112,7 @@ class _TransformerBlock(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         normed = self.norm1(tokens)
         heads = (layer(normed).unflatten(2, (-1, 64)).transpose(1, 2) for layer in self.attention.attention.values())
-        attended = self.attention.output.dense(scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2))
+        attended = self.attention.output.dense(_attention(*heads).transpose(1, 2).flatten(2))
         tokens = tokens.addcmul(self.layer_scale1["lambda1"], attended)
         return tokens.addcmul(self.layer_scale2["lambda1"], self.mlp.fc2(gelu(self.mlp.fc1(self.norm2(tokens)))))
 
