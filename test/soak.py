@@ -16,6 +16,7 @@ isolate()
 from ros_rig import running, values_of  # noqa: E402
 from walls import wall, with_noise  # noqa: E402
 
+from stereo_confidence_ros.nodes.running import prefer_large_segments  # noqa: E402
 from stereo_confidence_ros.streams.decoding import stamp_of  # noqa: E402
 
 VIEWER = """
@@ -43,6 +44,7 @@ def flood(rig, pairs, seconds, period, shift=0, damaged=False):
 
 
 def main(minutes):
+    prefer_large_segments()  # for the camera, as the manual asks
     colour = wall(1242, 375)
     pairs = [with_noise(replace(colour, left=colour.left[..., 0], right=colour.right[..., 0])) for _ in range(29)]
     with running({"disparity_range": 128}) as rig:
@@ -53,9 +55,9 @@ def main(minutes):
         viewer = subprocess.Popen([sys.executable, "-c", VIEWER, rig.namespace])
         try:
             rig.until(lambda: arrivals, lambda: rig.send(with_noise(pairs[0])))
-            flood(rig, pairs, 10, 0.02)
+            flood(rig, pairs, 10, 0.012)
             arrivals.clear()
-            flood(rig, pairs, 10, 0.02)
+            flood(rig, pairs, 10, 0.012)
             period, memory, latencies, frames = 10 / len(arrivals) / 3, [], [], 0
             for phase in range(10):
                 shift = -3600 * 10**9 * (phase == 4)

@@ -72,7 +72,7 @@ def test_the_stages_compile(monkeypatch, capability):
     monkeypatch.setattr(Stage, "__call__", record)
     for confidence in ("laf_fast", "mmn"):
         pipeline = StereoPipeline(Settings(device="cpu", confidence=confidence, downscale=2))
-        pipeline(*textured_pair(64, 96, 8), StereoCamera(96, 64, 100, 100, 48, 32, 0.1))
+        pipeline(*textured_pair(64, 96, 8), StereoCamera(96, 64, 100, 100, 48, 32, 0.1), ["depth", "uncorrected"])
     assert len(calls) >= 12
     for stage, types in calls.items():
         packed = (*types[:2], numba.types.BaseTuple.from_types(types[2:]))

@@ -49,7 +49,7 @@ class ManagedNode(Node):
         """Ends the node's own threads."""
 
 
-def _prefer_large_segments() -> None:
+def prefer_large_segments() -> None:
     """Unless the user has a Fast DDS profile, or /dev/shm is as small as Docker makes it."""
     names, shared = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"), Path("/dev/shm")
     chosen = any(name in os.environ for name in names) or any(Path().glob("DEFAULT_FAST*_PROFILES.xml"))
@@ -62,7 +62,7 @@ def run(create: Callable[[], ManagedNode]) -> int:
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
-    _prefer_large_segments()
+    prefer_large_segments()
     # rclpy's own handlers would end the context under threads that are still publishing.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = None
