@@ -9,7 +9,9 @@ from torch.nn.functional import grid_sample
 from stereo_confidence_ros import StereoError, weights
 from stereo_confidence_ros.confidence import load_model
 from stereo_confidence_ros.datasets.scenes import Dice, render_scenes, spoil
-from stereo_confidence_ros.training.recipe import SHIPPED, read_recipe
+from stereo_confidence_ros.training.checkpoint import Progress, load_checkpoint, save_checkpoint
+from stereo_confidence_ros.training.optimiser import Optimiser
+from stereo_confidence_ros.training.recipe import SHIPPED, Recipe, Schedule, Supply, read_recipe
 
 RECIPE = """
 matcher: sgm
@@ -96,3 +98,25 @@ def test_another_threshold_trains_on_a_network_that_stays_as_it_was(command, tmp
     )
     torch.testing.assert_close(after.estimator.state_dict(), before.estimator.state_dict())
     assert after.thresnet.form == "fixed" and after.thresnet.bias.any()
+
+
+def test_a_reused_match_is_not_made_again():
+    pytest.importorskip("accelerate")
+    from stereo_confidence_ros.training.confidence import ConfidenceTask
+
+    supply = Supply(batch=1, height=32, width=64, widest_range=64, match_reuse=3)
+    task = ConfidenceTask(Recipe("sgm", {"mmn": {}}, Schedule(), supply), [], None, None)
+    task.start(0, torch.device("cpu"))
+    batches = []
+    for _ in range(6):
+        batches.append(task.next_batch())
+        task(*batches[-1])
+    assert len({id(match) for match, _, _ in batches}) == 2
+
+
+def test_a_checkpoint_resumes_under_a_run_that_has_gained_fields(tmp_path):
+    model, path = torch.nn.Linear(4, 4), tmp_path / "checkpoint.safetensors"
+    save_checkpoint(path, model, Optimiser(model, 0), Progress(7), {"supply": {"batch": 2}})
+    assert load_checkpoint(path, model, Optimiser(model, 0), {"supply": {"batch": 2, "new": 1}}).steps == 7
+    with pytest.raises(StereoError, match="another recipe"):
+        load_checkpoint(path, model, Optimiser(model, 0), {"supply": {"batch": 3}})
