@@ -44,7 +44,7 @@ def _advance(_counters: Any, _number: Any, _amount: Any) -> Any:
 
 @primitive
 def _current(_counters: Any, _number: Any) -> Any:
-    return types.int64, lambda emit: emit.builder.load_atomic(_counter(emit), "acquire", 8, typ=INT64)
+    return types.int64, lambda emit: emit.builder.load_atomic(_counter(emit), "acquire", 8)
 
 
 @primitive
