@@ -66,7 +66,7 @@ class Obstacles:
         camera, (rows, columns) = self._camera, np.divmod(np.flatnonzero(taken).astype(np.int32), taken.shape[1])
         z = self._scale / shifted[taken]
         x, y = (step * columns - camera.cx) / camera.fx, (step * rows - camera.cy) / camera.fy
-        return np.stack([x * z, y * z, z], 1, dtype=np.float32)
+        return np.stack([x * z, y * z, z], 1).astype(np.float32)
 
     @cached_property
     def likely(self) -> np.ndarray:
