@@ -17,7 +17,8 @@ from .cells import cost_cues
 from .estimator import TOLERANCES, FullSizeNetwork
 
 DISPARITY_SCALE = 128  # fixed, so that a scene looks the same at any search range
-COST_CUES, RINGS = 5, 4
+RING_DISTANCES = (1, 3, 9, 27)
+COST_CUES, RINGS = 5, len(RING_DISTANCES)
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ def _write_extra_cues(_worker: int, n: int, y: int, x: Lanes, cues: Any, dispari
     for channel in range(len(features)):
         write(cost, (n, channel, y), x, features[channel])
     for ring in range(RINGS):
-        distance = 3**ring
+        distance = RING_DISTANCES[ring]
         for side in range(2):
             offset = distance * (2 * side - 1)
             write(steps, (n, 4 * ring + side, y), x, squashed(read(disparity, (n, y), beside(x, offset)) - own, 2))

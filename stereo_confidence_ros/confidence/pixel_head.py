@@ -7,6 +7,7 @@ Edges therefore stay sharp, and a pole thinner than a cell survives.
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -58,7 +59,7 @@ def _surface(reference: Lanes, bilinear: Any, disparities: Any, brightnesses: An
 @inlined
 def _mismatch(right: Any, n: int, y: int, x: Lanes, disparity: Lanes, brightness: Lanes) -> Lanes:
     """Of one pixel alone, which tells a thin object from the halo that the census window gives it."""
-    columns = clamped(column_numbers(x) - disparity, 0, right.shape[2] - 1.01)
+    columns = clamped(column_numbers(x) - disparity, 0, np.float32(right.shape[2]) - np.float32(1.01))
     return squashed(magnitude(read_between(right, (n, y), columns) - brightness), 8)
 
 

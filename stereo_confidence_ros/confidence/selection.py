@@ -43,9 +43,10 @@ def _add_workers(_worker: int, n: int, y: int, x: Lanes, counts: Any, pixels: An
 
 
 @Stage
-def _spend(_worker: int, _n: int, _y: int, _x: Lanes, pixels: Any, floor: float, budget: float, figures: Any) -> None:
+def _spend(
+    _worker: int, _n: int, _y: int, _x: Lanes, pixels: Any, floor: float, cap: Any, budget: float, figures: Any
+) -> None:
     """Takes bins from the top while they are affordable, and at least down to the cap."""
-    cap: Any = max(floor, np.float32(1 - CAP_FACTOR * budget))
     kept, wrong, threshold = np.float32(0), np.float32(0), np.float32(floor)
     for taken in range(BINS):
         count, risk = pixels[0, 0, BINS - 1 - taken], np.float32(taken + 1) / np.float32(BINS)
@@ -75,5 +76,6 @@ def cut_to_budget(logit: Tensor, mask: Tensor, min_confidence: float, budget: fl
     _clear(counts, counts)
     _count_confidence(logit, logit, mask, confidence, counts[0])
     _add_workers(pixels, counts, pixels)
-    _spend(pixels[..., :1], pixels, float(min_confidence), float(budget), figures)
+    cap = max(min_confidence, 1 - CAP_FACTOR * budget)
+    _spend(pixels[..., :1], pixels, *map(float, (min_confidence, cap, budget)), figures)
     return Cut(confidence, figures)

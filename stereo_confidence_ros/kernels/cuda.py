@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from numba import cuda
 
@@ -31,7 +32,11 @@ def stage_kernel(function: Callable[..., None], name: str) -> Any:
 
 def _for_numba(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
-        return cuda.from_cuda_array_interface(value.detach().__cuda_array_interface__, sync=False)
+        # The `__cuda_array_interface__` of PyTorch 2.3 knows neither bool nor uint32.
+        kind = np.dtype(str(value.dtype).removeprefix("torch."))
+        strides = None if value.is_contiguous() else tuple(kind.itemsize * step for step in value.stride())
+        layout = {"shape": tuple(value.shape), "strides": strides, "typestr": kind.str}
+        return cuda.from_cuda_array_interface(layout | {"data": (value.data_ptr(), False), "version": 2})
     return tuple(map(_for_numba, value)) if isinstance(value, tuple) else value
 
 
