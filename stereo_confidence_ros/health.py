@@ -18,7 +18,7 @@ LIVE_FRAMES = 5  # a real sensor's noise changes every frame
 PROBE_REACH = 16
 PROBE_RADIUS = 8
 PROBE_WINDOW = 48
-PROBE_EVERY = 4  # frames
+PROBE_EVERY = 8  # frames
 PROBES = 24
 MIN_PROBES = 6
 KNOCKED, UNRECTIFIED = 1.0, 3.0  # pixels of vertical offset, at the matched size
@@ -45,7 +45,7 @@ def _probe(left: np.ndarray, right: np.ndarray, number: int) -> tuple[float, flo
     corners = cv2.cornerMinEigenVal(left[top : top + PROBE_WINDOW, start : start + PROBE_WINDOW], 7)
     x, y = np.add(cv2.minMaxLoc(corners)[3], (start, top))
     patch = left[y - radius : y + radius + 1, x - radius : x + radius + 1]
-    if patch.std() < 4:
+    if cv2.meanStdDev(patch)[1].item() < 4:
         return np.nan, np.nan
     scores = cv2.matchTemplate(right[y - margin : y + margin + 1], patch, cv2.TM_CCOEFF_NORMED)
     _, best, _, (column, row) = cv2.minMaxLoc(scores)
@@ -94,7 +94,8 @@ class RigMonitor:
         misalignment = None
         if not findings:
             # Old probes say nothing about a rig that has just changed, and must never blind a frame.
-            fresh = share < max(BLIND_SHARE, self._last_share / 3) or abs(share - self._last_share) > SUDDEN_CHANGE
+            fell = share < max(BLIND_SHARE, self._last_share / 3, self._last_share - SUDDEN_CHANGE)
+            fresh = fell or (share > self._last_share + SUDDEN_CHANGE and bool(self._verdict[0]))
             if not fresh and self._frames % PROBE_EVERY == 0:
                 self._measure(left, right, 1)
             if fresh or any(finding.blind for finding in self._verdict[0]):
