@@ -18,6 +18,12 @@ NOTHING = -1  # in place of a pencil
 
 
 @inlined
+def _pencil(offset: int) -> int:
+    """Lets the compiler see that it is not NOTHING, and drop that test from the loops."""
+    return max(offset, 0)
+
+
+@inlined
 def _distance(memory: Any, own: Any, other: int, byte_pitch: int) -> Lanes:
     cost = filled(own[0], 0)
     for byte in range(CODE_BYTES):
@@ -83,7 +89,8 @@ def walk_right(memory: Any, at: Any, rules: Any, stretch: int, keep: bool, slant
     start, state = stretch * STRETCH, at.checkpoints + stretch * at.pencil
     for x in range(start, min(start + STRETCH, at.width)):
         if keep:
-            pencils = (NOTHING, at.forward + (x - start) * at.pencil, at.forward_costs + (x - start) * at.pencil, False)
+            offset = (x - start) * at.pencil
+            pencils = (NOTHING, _pencil(at.forward + offset), _pencil(at.forward_costs + offset), False)
             _step_along_rows(memory, at, rules, x, x, (state, state), slants, pencils)
         else:
             states = state + at.pencil if x > start else state, state + at.pencil
@@ -93,7 +100,8 @@ def walk_right(memory: Any, at: Any, rules: Any, stretch: int, keep: bool, slant
 @inlined
 def step_left(memory: Any, at: Any, rules: Any, x: int, slants: int) -> None:
     """Fills `at.along`."""
-    sums = (at.forward + x % STRETCH * at.pencil, at.along, at.forward_costs + x % STRETCH * at.pencil, True)
+    offset = x % STRETCH * at.pencil
+    sums = (_pencil(at.forward + offset), _pencil(at.along), at.forward_costs + offset, True)
     _step_along_rows(memory, at, rules, x, x + 1, (at.states, at.states), slants, sums)
 
 
@@ -108,8 +116,8 @@ def sweep_across_rows(memory: Any, at: Any, rules: Any, band: Any, tile: int, ba
         for member in range(at.group):
             x = (tile + member) * LANES
             view = (x, LANES - 1, row_at(at, 0, row) + x, row_at(at, CODE_BYTES, row), 1, STAGED_ROWS * at.pitch)
-            out = at.across + (member * LANES + row - lead_in) * at.pencil if counts else at.along
-            costs = out + at.across_costs - at.across if counts else at.forward
+            out = _pencil(at.across + (member * LANES + row - lead_in) * at.pencil if counts else at.along)
+            costs = _pencil(out + at.across_costs - at.across if counts else at.forward)
             for slant in range(slants):
                 dx = slant - slants // 2
                 jump = wide.load(memory, row_at(at, JUMPS + 1 + slant, row + backward) + x + backward * dx, like)
