@@ -95,7 +95,8 @@ class RigMonitor:
         if not findings:
             # Old probes say nothing about a rig that has just changed, and must never blind a frame.
             fell = share < max(BLIND_SHARE, self._last_share / 3, self._last_share - SUDDEN_CHANGE)
-            fresh = fell or (share > self._last_share + SUDDEN_CHANGE and bool(self._verdict[0]))
+            was_troubled = self._last_share < TROUBLE_SHARE or bool(self._verdict[0])
+            fresh = fell or (was_troubled and share > self._last_share + SUDDEN_CHANGE)
             if not fresh and self._frames % PROBE_EVERY == 0:
                 self._measure(left, right, 1)
             if fresh or any(finding.blind for finding in self._verdict[0]):

@@ -38,6 +38,14 @@ def test_a_slight_knock_is_measured_and_still_served(motorcycle):
     assert [finding.kind for finding in frame.health] == ["misaligned"] and not frame.blind
 
 
+def test_a_knock_under_the_lens_cover_is_found_in_the_first_frame_after_it(motorcycle):
+    pipeline = StereoPipeline(SETTINGS)
+    assert not pipeline(motorcycle.left, motorcycle.right).health
+    assert pipeline(dark(motorcycle.left), dark(motorcycle.right)).blind
+    frame = pipeline(motorcycle.left, np.roll(motorcycle.right, 2, 0))
+    assert [finding.kind for finding in frame.health] == ["misaligned"]
+
+
 def test_one_frozen_camera_is_blind_but_a_repeated_pair_is_not(motorcycle):
     pipeline = StereoPipeline(SETTINGS)
     assert not any(pipeline(motorcycle.left, motorcycle.right).health for _ in range(4))
