@@ -28,7 +28,7 @@ def taught(tmp_path_factory):
     safetensors.torch.save_file(BACKBONES["resnet18"]().state_dict(), folder / "model.safetensors")
     bag, flags = (
         write_ros2(folder / "bag", recording(2, sample=wall_with_truth())),
-        "--width 128 --height 64 --steps 30",
+        "--width 128 --height 64 --steps 100",
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(folder))
@@ -41,7 +41,7 @@ def test_the_command_writes_metres_at_the_size_of_the_image(taught, tmp_path):
     cv2.imwrite(str(tmp_path / "é.png"), wall().left[:126, :255, ::-1])
     assert main(["mono", str(tmp_path / "é.png"), "--weights", str(taught), "--out", str(tmp_path / "out")]) == 0
     depth, uncertainty = (read_pfm(tmp_path / "out" / name) for name in ("depth.pfm", "uncertainty.pfm"))
-    assert depth.shape == (126, 255) and 0.7 < np.median(depth) < 1.6 and (uncertainty > 0).all()
+    assert depth.shape == (126, 255) and 0.9 < np.median(depth) < 1.6 and (uncertainty > 0).all()
 
 
 def test_another_focal_length_is_rescaled_or_refused(taught):
@@ -69,7 +69,8 @@ def test_evaluate_scores_monocular_weights(taught, tmp_path):
     )
     guess, _ = MonoEstimator(taught)(wall().left)
     error = np.nanmean(np.abs(guess / true_depth(wall_with_truth(), eigen=True) - 1))
-    assert json.loads((tmp_path / "results.json").read_text())["summary"]["abs_rel"] == pytest.approx(error, abs=0.03)
+    reported = json.loads((tmp_path / "results.json").read_text())["summary"]["abs_rel"]
+    assert reported < 0.4 and reported == pytest.approx(error, abs=0.03)
     assert "Eigen" in (tmp_path / "report.html").read_text()
 
 
