@@ -1,4 +1,4 @@
-"""Runs a kernel's PTX on the CPU, by way of C, with each instruction as NVIDIA's PTX manual defines it.
+"""Runs a kernel's PTX on the CPU, by way of C.
 
 Unlike Numba's simulator, this runs what the compiler made of the kernel. It stops at an access outside the arguments
 and at lanes that miss a warp instruction. Warps run one after the other, so it finds no races.
@@ -110,7 +110,8 @@ def _words(value, arrays):
         return [word for each in value for word in _words(each, arrays)]
     if isinstance(value, np.ndarray):
         start = value.ctypes.data
-        arrays += np.lib.array_utils.byte_bounds(value)
+        last = start + np.dot(np.subtract(value.shape, 1), value.strides)
+        arrays += [start, last + value.itemsize if value.size else start]
         return [0, 0, value.size, value.itemsize, start, *value.shape, *value.strides]
     return [int(value.view(np.uint32)) if isinstance(value, np.float32) else int(value)]
 

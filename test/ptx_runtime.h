@@ -51,11 +51,13 @@ static int in_global(Launch *l, Thread *t, u64 at, u64 size) {
   return 0;
 }
 
-static u32 half_minimum(u32 a, u32 b) {
-  union { u32 u; _Float16 h[2]; } x = {a}, y = {b};
-  for (int n = 0; n < 2; n++) x.h[n] = fminf(x.h[n], y.h[n]);
-  return x.u;
+/* Orders half-precision bits as their values, with NaN last. Humble's GCC has no _Float16. */
+static s32 half_rank(u16 bits) {
+  s32 size = bits & 0x7FFF;
+  return size > 0x7C00 ? INT32_MAX : bits >> 15 ? -1 - size : size;
 }
+static u32 lower_half(u16 a, u16 b) { return half_rank(a) < half_rank(b) ? a : b; }
+static u32 half_minimum(u32 a, u32 b) { return lower_half(a >> 16, b >> 16) << 16 | lower_half(a, b); }
 static u32 permuted(u64 bytes, u32 choice) {
   u32 out = 0;
   for (int n = 0; n < 4; n++, choice >>= 4) {

@@ -69,22 +69,17 @@ def prepare_as_for_a_gpu(model, _device):
     layers.prepare_for_inference(model, HostAsGpu("cpu"))
 
 
-def run_step_by_step(work, arrays, *options):
-    return {name: tensor.numpy() for name, tensor in work(list(map(torch.from_numpy, arrays)), *options).items()}
-
-
 @contextmanager
 def emulated_gpu():
     replacements = {
+        "matching.sgm_cuda.launch": launch,  # first, so that it is not imported with the next one in place
         "kernels.cuda.launch": launch,
-        "matching.sgm_cuda.launch": launch,
         "pipeline.prepare_for_inference": prepare_as_for_a_gpu,
         "confidence.pixel_head.prepare_for_inference": prepare_as_for_a_gpu,
         "confidence.selection.worker_count": lambda _: CUDA_WORKERS,
-        "pipeline.TapeRunner": lambda: run_step_by_step,
     }
     with pytest.MonkeyPatch.context() as patch:
-        for name, replacement in reversed(replacements.items()):
+        for name, replacement in replacements.items():
             patch.setattr(f"stereo_confidence_ros.{name}", replacement)
         patch.setattr(torch.Tensor, "is_cuda", True)
         patch.setattr(torch.Tensor, "is_cpu", False)
@@ -117,18 +112,32 @@ def test_the_matcher_equals_the_reference(name, height, width, first, count):
         np.testing.assert_array_equal(match.curve[number], curve)
 
 
+def test_the_matcher_without_a_curve_equals_the_reference():
+    pair = textured_pair(9, 150, 40)
+    with emulated_gpu():
+        match = load_matcher("sgm").matcher(Needs())(*(torch.from_numpy(view)[None] for view in pair), 0, 128)
+    np.testing.assert_array_equal(match.cues[0], reference_planes(*pair, PROFILES["sgm"], 0, 128)[0])
+
+
 def test_the_start_up_check_passes():
     def results():
         return StereoPipeline(Settings(device="cpu")).comparable_results(check_pair(8))
 
+    compiled.cache_clear()
     with emulated_gpu():
         on_gpu = results()
+    assert compiled.cache_info().currsize >= 3 + 12  # the matcher's kernels, and the stages
     assert confidence_gap(on_gpu, results()) < 0.01
 
 
 @pytest.mark.parametrize(
     "changes",
-    [{}, {"downscale": 2}, *({"confidence": name} for name in ("laf", "ccnn", "pkr", "mdd")), {"matcher": "mc_cnn"}],
+    [
+        {},
+        {"downscale": 2},
+        *({"confidence": name} for name in ("laf", "ccnn", "mmn", "pkr", "mdd")),
+        {"matcher": "mc_cnn"},
+    ],
     ids=str,
 )
 def test_the_pipeline_agrees_with_the_cpu(changes):
