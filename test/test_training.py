@@ -14,7 +14,7 @@ from stereo_confidence_ros.datasets.scenes.surfaces import FENCE, WIRE, random_s
 from stereo_confidence_ros.networks import weight_format
 from stereo_confidence_ros.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from stereo_confidence_ros.training.optimiser import Optimiser
-from stereo_confidence_ros.training.recipe import SHIPPED, Recipe, Schedule, Supply, read_recipe
+from stereo_confidence_ros.training.recipe import SHIPPED, Recipe, Schedule, Supply, read_recipe, read_stages
 
 RECIPE = """
 matcher: sgm
@@ -83,7 +83,7 @@ def test_spoiled_pairs_are_labelled_hopeless_and_others_stay():
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.yaml")))
 def test_shipped_recipes_leave_out_the_test_scenes(name):
-    assert read_recipe(name).leave_out == ("Art", "teddy")
+    assert all(stage.leave_out == ("Art", "teddy") for stage in read_stages(name))
 
 
 @pytest.mark.parametrize(("old", "new"), [("steps", "epochs"), ("mmn", "../up"), ("batch: 2", "batch: many")])
@@ -162,7 +162,7 @@ def test_the_default_recipe_suits_the_device_unless_a_run_waits(tmp_path):
 
     assert default_confidence_recipe("cpu", tmp_path) == "laf_fast_cpu"
     model = torch.nn.Linear(4, 4)
-    run = {"supply": {"batch": read_recipe("laf_fast").supply.batch}}
+    run = {"supply": {"batch": read_stages("laf_fast")[-1].supply.batch}}
     save_checkpoint(tmp_path / "checkpoint.safetensors", model, Optimiser(model, 0), Progress(7), run)
     assert default_confidence_recipe("cpu", tmp_path) == "laf_fast"
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from ..errors import StereoError
 from ..settings import MATCHERS
@@ -15,9 +15,9 @@ class _FromRecipe:
     data: tuple[Path, ...] = ()
     """Each entry is a data set's folder as it was downloaded."""
     minutes: float | None = None
-    """Train for this many minutes, instead of the recipe's."""
+    """Train for this many minutes in all, instead of the recipe's."""
     steps: int | None = None
-    """Train for this many steps, instead of the recipe's."""
+    """Train for this many steps in all, instead of the recipe's."""
     seed: int | None = None
     """Use this random seed, instead of the recipe's."""
     start_from: Path | None = None
@@ -28,17 +28,16 @@ class _FromRecipe:
     """Replace weight files in the output folder."""
 
     def _train(self, recipe_name: str, of_matcher: bool, matcher: str | None = None) -> None:
-        from ..training.recipe import read_recipe
-        from ..training.runs import train
+        from ..training.recipe import read_stages, rescheduled
+        from ..training.runs import train_stages
 
-        recipe = read_recipe(recipe_name)
-        if recipe.trains_matcher != of_matcher:
-            command = "matcher" if recipe.trains_matcher else "confidence"
+        stages = read_stages(recipe_name)
+        if stages[0].trains_matcher != of_matcher:
+            command = "matcher" if stages[0].trains_matcher else "confidence"
             raise StereoError(f"{recipe_name} is a recipe for `train {command}`.")
-        flags = {"minutes": self.minutes, "steps": self.steps, "seed": self.seed}
-        changes: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
-        recipe = replace(recipe, matcher=matcher or recipe.matcher, schedule=replace(recipe.schedule, **changes))
-        for path in train(recipe, self.data, self.out, self.device, self.start_from, self.overwrite):
+        stages = rescheduled(stages, self.minutes, self.steps, self.seed)
+        stages = [replace(stage, matcher=matcher or stage.matcher) for stage in stages]
+        for path in train_stages(stages, self.data, self.out, self.device, self.start_from, self.overwrite):
             print(f"The weights are in {path}")
 
 

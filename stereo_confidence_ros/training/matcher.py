@@ -113,7 +113,7 @@ class MatcherTask(Task):
             path = start_from
             if path.is_dir():
                 path /= weight_name(recipe.matcher, weight_format.MATCHER)
-            earlier = read_network(recipe.matcher, path, path.parent)
+            earlier = read_network(recipe.matcher, path, out)
             for name in parts.keys() - recipe.fresh:
                 try:
                     parts[name].load_state_dict(earlier.get_submodule(name).state_dict())

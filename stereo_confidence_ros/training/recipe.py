@@ -1,6 +1,6 @@
 """Recipes: what to train, on what, and for how long."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -99,21 +99,66 @@ def _names(content: dict[str, Any], key: str, path: Path) -> tuple[str, ...]:
     return tuple(map(str, names))
 
 
-def read_recipe(name: str) -> Recipe:
-    """A shipped recipe by its name, or a YAML file by its path."""
-    shipped = {path.stem: path for path in SHIPPED.glob("*.yaml")}
-    path = shipped.get(name, Path(name))
-    if not path.is_file():
-        raise StereoError(f"{name} is neither a file nor one of the recipes {', '.join(sorted(shipped))}.")
-    content = _section(Recipe, read_yaml(path), path)
+def _recipe(content: dict[str, Any], path: Path) -> Recipe:
     if content.get("matcher") not in MATCHERS:
         raise StereoError(f"The matcher in {path} must be one of {', '.join(MATCHERS)}.")
     return Recipe(
         matcher=content["matcher"],
         models=_models(content, path),
-        schedule=Schedule(**_section(Schedule, content.get("schedule", {}), path)),
-        supply=Supply(**_section(Supply, content.get("supply", {}), path)),
+        schedule=Schedule(**content["schedule"]),
+        supply=Supply(**content["supply"]),
         leave_out=_names(content, "leave_out", path),
         frozen=_names(content, "frozen", path),
         fresh=_names(content, "fresh", path),
     )
+
+
+def _merged(shared: dict[str, Any], stage: dict[str, Any], path: Path) -> dict[str, Any]:
+    """A stage's keys replace the shared ones. In `schedule` and `supply`, they do so one by one."""
+    content = _section(Recipe, shared, path) | _section(Recipe, stage, path)
+    for key, kind in (("schedule", Schedule), ("supply", Supply)):
+        content[key] = _section(kind, shared.get(key, {}), path) | _section(kind, stage.get(key, {}), path)
+    return content
+
+
+def read_stages(name: str) -> list[Recipe]:
+    """A shipped recipe by its name, or a YAML file by its path. One that lists no `stages` is a single stage."""
+    shipped = {path.stem: path for path in SHIPPED.glob("*.yaml")}
+    path = shipped.get(name, Path(name))
+    if not path.is_file():
+        raise StereoError(f"{name} is neither a file nor one of the recipes {', '.join(sorted(shipped))}.")
+    shared = read_yaml(path)
+    listed = shared.pop("stages", [{}])
+    if not (isinstance(listed, list) and listed):
+        raise StereoError(f"The stages in {path} must be a list with one mapping for each stage.")
+    stages = [_recipe(_merged(shared, stage, path), path) for stage in listed]
+    if len({stage.trains_matcher for stage in stages}) > 1:
+        raise StereoError(f"The stages in {path} must all train a matcher, or all train confidence.")
+    return stages
+
+
+def read_recipe(name: str) -> Recipe:
+    """A recipe that has a single stage."""
+    first, *others = read_stages(name)
+    if others:
+        raise StereoError(f"The recipe {name} has several stages.")
+    return first
+
+
+def rescheduled(stages: list[Recipe], minutes: float | None, steps: int | None, seed: int | None) -> list[Recipe]:
+    """The stages share the given minutes and steps in the recipe's proportions. Their seeds count up from `seed`."""
+    flags = {"minutes": minutes, "steps": steps, "seed": seed}
+    Schedule().changed({name: value for name, value in flags.items() if value is not None})  # checks them
+    all_minutes = sum(stage.schedule.minutes for stage in stages)
+    all_steps = sum(stage.schedule.steps for stage in stages)
+    results = []
+    for number, stage in enumerate(stages):
+        schedule = stage.schedule
+        if minutes is not None:
+            schedule = replace(schedule, minutes=minutes * (schedule.minutes / all_minutes))
+        if steps is not None:
+            schedule = replace(schedule, steps=max(round(steps * schedule.steps / all_steps), 1))
+        if seed is not None:
+            schedule = replace(schedule, seed=seed + number)
+        results.append(replace(stage, schedule=schedule))
+    return results

@@ -10,12 +10,12 @@ import safetensors
 import torch
 
 from ..confidence.model import stored_switches
-from ..datasets import find_pairs
+from ..datasets import PairFiles, find_pairs
 from ..files.outputs import refuse_to_replace, weight_name, write_whole
 from ..networks import weight_format
 from .confidence import ConfidenceTask
 from .matcher import MatcherTask
-from .recipe import Recipe, model_name, read_recipe
+from .recipe import Recipe, model_name, read_stages
 from .trainer import CHECKPOINT, Trainer
 
 GPU_RECIPE = "laf_fast"
@@ -31,18 +31,66 @@ def _unfinished_run(out: Path) -> dict[str, Any]:
         return {}  # the trainer reports a damaged checkpoint
 
 
+def _stage_folders(count: int, out: Path) -> list[Path]:
+    return [*(out / f"stage{number}" for number in range(1, count)), out]
+
+
 def default_confidence_recipe(device: str, out: Path) -> str:
     """The recipe whose steps suit the device, unless a run of the other one waits in `out`."""
-    batch = _unfinished_run(out).get("supply", {}).get("batch")
     for name in (GPU_RECIPE, CPU_RECIPE):
-        if read_recipe(name).supply.batch == batch:
-            return name
+        stages = read_stages(name)
+        for stage, folder in zip(stages, _stage_folders(len(stages), out), strict=True):
+            if _unfinished_run(folder).get("supply", {}).get("batch") == stage.supply.batch:
+                return name
     return GPU_RECIPE if device != "cpu" and torch.cuda.is_available() else CPU_RECIPE
 
 
 def _recipes_behind(recipe: Recipe, start_from: Path) -> list[dict[str, Any]]:
     paths = [weight_format.find(recipe.matcher, model_name(label), start_from, True) for label in recipe.models]
     return [weight_format.read(path)[0].recipe for path in paths]
+
+
+def _weight_paths(recipe: Recipe, out: Path) -> dict[str, Path]:
+    return {label: out / weight_name(recipe.matcher, label) for label in recipe.models}
+
+
+def _training_pairs(recipe: Recipe, data: Sequence[Path]) -> list[PairFiles]:
+    files = [pair for root in data for pair in find_pairs(root, need_truth=True)]
+    return [pair for pair in files if not set(pair.name.split("/")) & set(recipe.leave_out)]
+
+
+def _describe_run(recipe: Recipe, data: Sequence[Path], start_from: Path | None) -> dict[str, Any]:
+    run = asdict(recipe) | {"data": [root.resolve().name for root in data], "pairs": len(_training_pairs(recipe, data))}
+    if start_from:
+        run["started_from"] = _recipes_behind(recipe, start_from)
+    return run
+
+
+def _is_finished(recipe: Recipe, data: Sequence[Path], out: Path, start_from: Path | None) -> bool:
+    """Whether `out` holds the weights of exactly this run."""
+    paths = _weight_paths(recipe, out).values()
+    if not all(path.is_file() for path in paths):
+        return False
+    run = json.loads(json.dumps(_describe_run(recipe, data, start_from)))
+    return all(run.items() <= weight_format.read(path)[0].recipe.items() for path in paths)
+
+
+def train_stages(
+    stages: Sequence[Recipe],
+    data: Sequence[Path],
+    out: Path,
+    device: str = "auto",
+    start_from: Path | None = None,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Each stage starts from the one before it. The last writes into `out`, and the others into folders there."""
+    *earlier, last = stages
+    refuse_to_replace(list(_weight_paths(last, out).values()), overwrite)
+    for stage, folder in zip(earlier, _stage_folders(len(stages), out), strict=False):
+        if not _is_finished(stage, data, folder, start_from):
+            train(stage, data, folder, device, start_from, overwrite, place=out)
+        start_from = folder
+    return train(last, data, out, device, start_from, overwrite)
 
 
 def train(
@@ -52,15 +100,16 @@ def train(
     device: str = "auto",
     start_from: Path | None = None,
     overwrite: bool = False,
+    place: Path | None = None,
 ) -> list[Path]:
-    """Writes one weight file per model into `out`, and returns those that this process wrote."""
-    paths = {label: out / weight_name(recipe.matcher, label) for label in recipe.models}
+    """Writes one weight file per model into `out`, and returns those that this process wrote.
+
+    A backbone, or the weights of the matcher that a confidence is for, are first looked for in `place` or else `out`.
+    """
+    paths = _weight_paths(recipe, out)
     refuse_to_replace(list(paths.values()), overwrite)
-    files = [pair for root in data for pair in find_pairs(root, need_truth=True)]
-    files = [pair for pair in files if not set(pair.name.split("/")) & set(recipe.leave_out)]
-    run = asdict(recipe) | {"data": [root.resolve().name for root in data], "pairs": len(files)}
-    if start_from:
-        run["started_from"] = _recipes_behind(recipe, start_from)
+    files = _training_pairs(recipe, data)
+    run = _describe_run(recipe, data, start_from)
 
     unfinished = _unfinished_run(out)
     if unfinished and not recipe.trains_matcher:
@@ -75,7 +124,7 @@ def train(
             run["started_from"] = unfinished["started_from"]
 
     trainer = Trainer(recipe.schedule, device)
-    task = (MatcherTask if recipe.trains_matcher else ConfidenceTask)(recipe, files, start_from, out)
+    task = (MatcherTask if recipe.trains_matcher else ConfidenceTask)(recipe, files, start_from, place or out)
     if isinstance(task, ConfidenceTask):
         run["architectures"] = {label: model.architecture for label, model in task.named.items()}
     out.mkdir(parents=True, exist_ok=True)
