@@ -10,13 +10,14 @@ from torch import Tensor
 
 from .camera import StereoCamera
 from .confidence import ConfidenceModel, cut_to_budget, load_model
+from .confidence.estimator import FullSizeNetwork
 from .depth import triangulate
 from .errors import StereoError
 from .files.images import EightBitConverter, grey, read_mask
 from .frame import ON_REQUEST, OUTPUTS, Frame
 from .kernels.runtime.gpu_check import check_pair, choose_device
 from .kernels.runtime.jit import reuse_large_allocations
-from .kernels.runtime.runners import GraphRunner, TapeRunner
+from .kernels.runtime.runners import GraphRunner, Pending, TapeRunner
 from .kernels.runtime.threads import ForkSafeLock, limit_threads
 from .matching import Match, MatcherModel, load_matcher
 from .matching.beyond import wide_range_disparity
@@ -71,7 +72,7 @@ class StereoPipeline:
     def _move_to(
         self, device: torch.device, matching: MatcherModel, model: ConfidenceModel, mask: np.ndarray, settings: Settings
     ) -> None:
-        prepare_for_inference(model, device)
+        prepare_for_inference(model, device, wide=isinstance(model.estimator, FullSizeNetwork))
         self.device = device
         self.model = model
         self.matching = matching.on(device)
@@ -129,11 +130,20 @@ class StereoPipeline:
             self._check(left.shape[1], left.shape[0], camera, outputs)
             camera = camera and camera.with_baseline(self.settings.baseline)
             views = grey(left), grey(right)
+            colour = [left] if self.model.estimator.needs.colour and left.ndim == 3 else []
+
+            def start(homography: np.ndarray, caution: float) -> Pending:
+                inputs = _device_inputs(*views, inverse_of(applied) @ homography, caution)
+                return self._run.start(self._process, inputs + colour, camera, frozenset(outputs))
+
+            # The correction seldom changes, so a GPU starts with the last one while the host checks it.
+            homography = stream.aligner.homography
+            caution = stream.aligner.caution
+            finish = start(homography, caution)
             alignment = stream.aligner.align(*views, camera, self.settings, applied)
-            inputs = _device_inputs(*views, inverse_of(applied) @ alignment.homography, alignment.caution)
-            if self.model.estimator.needs.colour and left.ndim == 3:
-                inputs.append(left)
-            arrays = self._run(self._process, inputs, camera, frozenset(outputs))
+            if alignment.caution != caution or not np.array_equal(alignment.homography, homography):
+                finish = start(alignment.homography, alignment.caution)
+            arrays = finish()
             threshold, kept, wrong = arrays.pop("figures").tolist()
             samples = arrays.pop("samples")
             frame = Frame(threshold, kept / views[0].size, wrong / max(kept, 1), **arrays)  # type: ignore[arg-type]

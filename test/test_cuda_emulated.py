@@ -1,6 +1,7 @@
 """The CUDA path without a GPU: its kernels become machine code, and their PTX runs on tensors in host memory.
 
-PyTorch's layers run on the CPU, in the half precision that a GPU would use. Streams and graphs are not covered.
+The wide networks' layers run on the CPU, in the half precision that a GPU would use.
+Streams and graphs are not covered.
 """
 
 import math
@@ -74,8 +75,8 @@ class HostAsGpu(str):
     type = "cuda"
 
 
-def prepare_as_for_a_gpu(model, _device):
-    layers.prepare_for_inference(model, HostAsGpu("cpu"))
+def prepare_as_for_a_gpu(model, _device, wide=False):
+    layers.prepare_for_inference(model, HostAsGpu("cpu"), wide)
 
 
 @contextmanager

@@ -1,10 +1,12 @@
 """Census semi-global matching with sub-pixel disparity, on the device that holds the images."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 
 import torch
 
+from ..kernels.runtime.branches import side_by_side
 from ..kernels.simd.arrays import CuePlanes, FloatMaps
 from ..kernels.simd.pixels import read, write
 from ..kernels.simd.stage import Stage
@@ -45,9 +47,13 @@ class Sgm:
         self._encode = encode
 
     def __call__(self, left: torch.Tensor, right: torch.Tensor, min_disparity: int, disparity_range: int) -> Match:
-        halved = self.at_half_size(left, right, min_disparity, disparity_range)
         codes = (self._encode(left), self._encode(right)) if self._encode else (left, right)
-        return self._match(left, right, min_disparity, disparity_range, self._needs.curve, halved, codes)
+        halved, match = side_by_side(
+            left.device,
+            lambda: self.at_half_size(left, right, min_disparity, disparity_range),
+            lambda: self._match(left, right, min_disparity, disparity_range, self._needs.curve, codes),
+        )
+        return replace(match, halved=halved)
 
     def at_half_size(self, left: torch.Tensor, right: torch.Tensor, first: int, count: int) -> Match | None:
         """The match of the halved views, or None if it is not needed."""
@@ -62,7 +68,6 @@ class Sgm:
         first: int,
         count: int,
         with_curve: bool = False,
-        halved: Match | None = None,
         codes: tuple[torch.Tensor, torch.Tensor] | None = None,
     ) -> Match:
         batch, height, width = left.shape
@@ -70,4 +75,4 @@ class Sgm:
         curve = left.new_empty((batch, CURVE_COUNT if with_curve else 0, height, width), dtype=torch.int32)
         kernels = import_module(".sgm_cuda" if left.is_cuda else ".sgm_cpu", __package__)
         kernels.fill_planes(self._profile, left, codes or (left, right), first, count, cues, curve)
-        return Match(left, right, sub_pixel(cues, first), cues, first, count, curve if with_curve else None, halved)
+        return Match(left, right, sub_pixel(cues, first), cues, first, count, curve if with_curve else None)

@@ -9,6 +9,7 @@ from torch.nn.functional import interpolate
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from ..kernels.nn.convolution import PlanarConvolution
+from ..kernels.nn.direct_convolution import DirectConvolution
 from ..kernels.nn.fused import add_upsampled
 from ..kernels.nn.products import BFLOAT
 from .weight_format import Model
@@ -128,14 +129,18 @@ def fold_norms(model: Model) -> Model:
     return model.requires_grad_(False)
 
 
-def prepare_for_inference(model: nn.Module, device: torch.device) -> None:
-    """Gives a narrow network's convolutions the device's fastest form."""
+def prepare_for_inference(model: nn.Module, device: torch.device, wide: bool = False) -> None:
+    """Gives the convolutions the device's fastest form. On a GPU, only a `wide` network gains from cuDNN."""
     fold_norms(model).to(device)
+    on_gpu = device.type == "cuda"
     for parent in list(model.modules()):
         for name, layer in parent.named_children():
-            if isinstance(layer, Convolution) and device.type == "cuda":
+            if not isinstance(layer, Convolution):
+                continue
+            if on_gpu and wide:
                 layer.to(dtype=torch.float16, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            elif isinstance(layer, Convolution):
-                setattr(parent, name, PlanarConvolution(layer, isinstance(parent, Block) and parent.relu))
-        if isinstance(parent, Block) and device.type == "cpu":
-            parent.relu = False  # the planar convolution applies it
+                continue
+            fused = DirectConvolution if on_gpu else PlanarConvolution
+            setattr(parent, name, fused(layer, isinstance(parent, Block) and parent.relu))
+            if isinstance(parent, Block):
+                parent.relu = False  # the fused convolution applies it

@@ -54,6 +54,7 @@ class Aligner:
     """Watches one stream of pairs. It starts afresh when the images' size or their calibration changes."""
 
     def __init__(self) -> None:
+        self.caution = 0.0  # of the last pair
         self._tracker: DriftTracker | None = None
         self._reset()
 
@@ -90,12 +91,13 @@ class Aligner:
         if doubt > MAX_DOUBT and not findings:
             uncorrected = not settings.self_align and yaw_uncertainty <= MAX_DOUBT * settings.error_tolerance
             findings.append(_offset_finding(offset, yaw_left_over) if uncorrected else _yaw_finding(yaw_uncertainty))
+        self.caution = CAUTION * min(doubt, MAX_DOUBT) ** 2
         return Alignment(
             pair,
             self.homography,
             self._public_correction(tracker.optics, yaw_uncertainty),
             offset if tracker.measurement else None,
-            CAUTION * min(doubt, MAX_DOUBT) ** 2,
+            self.caution,
             tuple(findings),
         )
 

@@ -1,10 +1,11 @@
 """Steps between a narrow network's layers.
 
-PyTorch's form of each trains and runs on a GPU. For inference on a CPU, one pass replaces its several, and can
-be put on a `Tape`.
+PyTorch's form of each trains, and serves half precision. For inference in float32, one pass replaces its several, and
+can be put on a `Tape`.
 """
 
-from typing import Annotated, Any
+import math
+from typing import Annotated, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -21,26 +22,34 @@ THINNING = 8
 FlatPlanes = Annotated[Any, "float32", "N C H*W"]
 
 
+class _Norm(NamedTuple):
+    weight: FloatVector
+    bias: FloatVector
+    mean: FloatVector
+    variance: FloatVector
+    epsilon: float
+
+
 def _in_one_pass(features: Tensor) -> bool:
-    return (
-        features.is_cpu and not torch.is_grad_enabled() and features.dtype == torch.float32 and features.is_contiguous()
-    )
+    return not torch.is_grad_enabled() and features.dtype == torch.float32 and features.is_contiguous()
 
 
 @Stage
-def _copy_planes(_worker: int, n: int, y: int, x: Lanes, part: FloatPlanes, first: int, out: FloatPlanes) -> None:
-    for channel in range(part.shape[1]):
-        write(out, (n, first + channel, y), x, read(part, (n, channel, y), x))
+def _join(_worker: int, plane: int, y: int, x: Lanes, parts: tuple[FloatPlanes, ...], out: FloatPlanes) -> None:
+    n = plane // out.shape[1]
+    channel = own_channel = plane - n * out.shape[1]
+    for number in range(len(parts)):
+        if 0 <= own_channel < parts[number].shape[1]:
+            write(out, (n, channel, y), x, read(parts[number], (n, own_channel, y), x))
+        own_channel -= parts[number].shape[1]
 
 
 def concatenate(parts: list[Tensor]) -> Tensor:
     """Joins the parts along the channels."""
     if not all(map(_in_one_pass, parts)):
         return torch.cat(parts, 1)
-    counts = [part.shape[1] for part in parts]
-    out = parts[0].new_empty(len(parts[0]), sum(counts), *parts[0].shape[2:])
-    for number, part in enumerate(parts):
-        _copy_planes(part, part, sum(counts[:number]), out)
+    out = parts[0].new_empty(len(parts[0]), sum(part.shape[1] for part in parts), *parts[0].shape[2:])
+    _join(out.flatten(0, 1), tuple(parts), out)
     return out
 
 
@@ -63,20 +72,19 @@ def logistic(logits: Tensor, height: float = 1.0, thin: bool = False) -> Tensor:
 
 
 @Stage
-def _add_norm_relu(
-    _worker: int, n: int, y: int, x: Lanes, own: FloatPlanes, other: FloatPlanes, gain: FloatVector, bias: FloatVector
-) -> None:
-    for channel in range(len(gain)):
-        total = read(own, (n, channel, y), x) + read(other, (n, channel, y), x)
-        write(own, (n, channel, y), x, maximum(total * gain[channel] + bias[channel], 0))
+def _add_norm_relu(_worker: int, plane: int, y: int, x: Lanes, own: FloatMaps, other: FloatMaps, norm: _Norm) -> None:
+    channel = plane % len(norm.weight)
+    gain = norm.weight[channel] / math.sqrt(norm.variance[channel] + norm.epsilon)
+    total = read(own, (plane, y), x) + read(other, (plane, y), x)
+    write(own, (plane, y), x, maximum((total - norm.mean[channel]) * gain + norm.bias[channel], 0))
 
 
 def add_norm_relu(own: Tensor, other: Tensor, norm: nn.BatchNorm2d) -> Tensor:
     """Batch norm and ReLU of the sum, which may overwrite `own`."""
     if norm.training or not (_in_one_pass(own) and _in_one_pass(other)):
         return norm(own.add_(other)).relu_()
-    gain = norm.weight * (norm.get_buffer("running_var") + norm.eps).rsqrt()
-    _add_norm_relu(own, own, other, gain, norm.bias - gain * norm.get_buffer("running_mean"))
+    figures = _Norm(norm.weight, norm.bias, norm.running_mean, norm.running_var, norm.eps)
+    _add_norm_relu(own.flatten(0, 1), own.flatten(0, 1), other.flatten(0, 1), figures)
     return own
 
 
@@ -131,7 +139,7 @@ _weighted_means = CpuKernel(_weigh_means, "weigh_means")
 
 def linear_of_means(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """One number for each of NxCxHxW, from C weights and one bias."""
-    if not _in_one_pass(features):
+    if features.is_cuda or not _in_one_pass(features):
         return (features.mean((2, 3), dtype=torch.float32) * weight).sum(1) + bias
     out = features.new_empty(len(features))
     _weighted_means(len(out), features.flatten(2), weight, bias, out)
@@ -155,12 +163,8 @@ def rescaled(maps: Tensor, origins: Tensor, gain: Tensor) -> Tensor:
 
 
 @Stage
-def _add_upsampled(
-    _worker: int, n: int, y: int, x: Lanes, fine: FloatPlanes, coarse: FloatPlanes, out: FloatPlanes
-) -> None:
-    for channel in range(fine.shape[1]):
-        below = read(coarse, (n, channel, y // 2), coarser(x, 0, 2))
-        write(out, (n, channel, y), x, read(fine, (n, channel, y), x) + below)
+def _add_upsampled(_worker: int, n: int, y: int, x: Lanes, fine: FloatMaps, coarse: FloatMaps, out: FloatMaps) -> None:
+    write(out, (n, y), x, read(fine, (n, y), x) + read(coarse, (n, y // 2), coarser(x, 0, 2)))
 
 
 def add_upsampled(fine: Tensor, coarse: Tensor) -> Tensor:
@@ -168,21 +172,30 @@ def add_upsampled(fine: Tensor, coarse: Tensor) -> Tensor:
     if not _in_one_pass(fine):
         return fine + interpolate(coarse, scale_factor=2.0)[..., : fine.shape[2], : fine.shape[3]]
     out = torch.empty_like(fine)
-    _add_upsampled(out, fine, coarse.contiguous(), out)
+    _add_upsampled(out.flatten(0, 1), fine.flatten(0, 1), coarse.contiguous().flatten(0, 1), out.flatten(0, 1))
     return out
 
 
 @Stage
-def _weight_by_softmax(
-    _worker: int, n: int, y: int, x: Lanes, part: FloatPlanes, scores: FloatPlanes, number: int, out: FloatPlanes
+def _softmax(_worker: int, n: int, y: int, x: Lanes, scores: FloatPlanes, out: FloatPlanes) -> None:
+    for number in range(scores.shape[1]):
+        own = read(scores, (n, number, y), x)
+        total = filled(own, 0)
+        for other in range(scores.shape[1]):
+            total += exponential(read(scores, (n, other, y), x) - own)
+        write(out, (n, number, y), x, 1 / total)
+
+
+@Stage
+def _join_weighted(
+    _worker: int, plane: int, y: int, x: Lanes, parts: tuple[FloatPlanes, ...], shares: FloatPlanes, out: FloatPlanes
 ) -> None:
-    own = read(scores, (n, number, y), x)
-    total = filled(own, 0)
-    for other in range(scores.shape[1]):
-        total += exponential(read(scores, (n, other, y), x) - own)
-    share = 1 / total
-    for channel in range(part.shape[1]):
-        write(out, (n, number * part.shape[1] + channel, y), x, share * read(part, (n, channel, y), x))
+    channels = parts[0].shape[1]
+    n = plane // channels
+    channel = plane - n * channels
+    for number in range(len(parts)):
+        value = read(shares, (n, number, y), x) * read(parts[number], (n, channel, y), x)
+        write(out, (n, number * channels + channel, y), x, value)
 
 
 def concatenate_by_softmax(parts: list[Tensor], scores: Tensor) -> Tensor:
@@ -192,8 +205,9 @@ def concatenate_by_softmax(parts: list[Tensor], scores: Tensor) -> Tensor:
         return torch.cat([part * share for part, share in zip(parts, shares, strict=True)], 1)
     batch, channels, height, width = parts[0].shape
     out = parts[0].new_empty(batch, len(parts) * channels, height, width)
-    for number, part in enumerate(parts):
-        _weight_by_softmax(out, part, scores.contiguous(), number, out)
+    shares = scores.new_empty(scores.shape)
+    _softmax(shares, scores.contiguous(), shares)
+    _join_weighted(parts[0].flatten(0, 1), tuple(parts), shares, out)
     return out
 
 

@@ -72,7 +72,9 @@ def _pair(emit: Emitter, first: ir.Value, second: ir.Value) -> ir.Value:
 
 def _entry(emit: Emitter, table: ir.Value, offset: int, like: ir.Value) -> ir.Value:
     """One number of a table, in every lane."""
-    return emit.splat(emit.builder.load(emit.builder.gep(table, [INT32(offset)])), like.type.count)
+    # A GPU's tables start at a multiple of 16 bytes. Told so, its compiler loads four numbers at a time.
+    alignment = 16 if like.type.count == 1 and offset % 4 == 0 else 4
+    return emit.splat(emit.builder.load(emit.builder.gep(table, [INT32(offset)]), align=alignment), like.type.count)
 
 
 def _add_product(emit: Emitter, total: ir.Value, values: ir.Value, table: ir.Value, offset: int) -> ir.Value:

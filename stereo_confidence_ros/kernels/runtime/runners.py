@@ -2,12 +2,17 @@
 
 The work is `work(tensors, *options)`. It is recorded once for each set of shapes, types and options, so whatever
 changes from frame to frame must be among the arrays.
+
+A runner's `start` returns a function that gives the results. A GPU works in between. A CPU waits for that call, so work
+that is started and then dropped costs it nothing.
 """
 
 import os
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +25,7 @@ from .threads import guard_forks, thread_count
 from .tracing import NeedsPyTorch
 
 Work = Callable[..., dict[str, Tensor]]
+Pending = Callable[[], dict[str, np.ndarray]]
 Result = TypeVar("Result")
 RECORDINGS_KEPT = 2
 
@@ -42,6 +48,9 @@ class TapeRunner:
     def __init__(self) -> None:
         guard_forks()
         self._tapes: dict[Hashable, Tape | None] = {}
+
+    def start(self, work: Work, arrays: list[np.ndarray], *options: Hashable) -> Pending:
+        return partial(self, work, arrays, *options)
 
     def __call__(self, work: Work, arrays: list[np.ndarray], *options: Hashable) -> dict[str, np.ndarray]:
         arrays = [np.ascontiguousarray(array) for array in arrays]
@@ -89,16 +98,24 @@ class GraphRunner:
         self._recordings: dict[Hashable, _Recording] = {}
 
     def __call__(self, work: Work, arrays: list[np.ndarray], *options: Hashable) -> dict[str, np.ndarray]:
+        return self.start(work, arrays, *options)()
+
+    def start(self, work: Work, arrays: list[np.ndarray], *options: Hashable) -> Pending:
         if os.getpid() != self._process:
             raise StereoError(
                 "a forked process cannot use its parent's GPU. Start it with multiprocessing's 'spawn' method, "
                 "and construct the pipeline there"
             )
         arrays = [np.ascontiguousarray(array) for array in arrays]
+        with self._device_errors(), torch.cuda.stream(self._stream):
+            self._stream.synchronize()  # dropped work may still be reading the staged arrays
+            recording = _recorded(self._recordings, arrays, options, lambda: self._record(work, arrays, options))
+            return partial(self._finish, self._replay(recording, arrays))
+
+    @contextmanager
+    def _device_errors(self) -> Iterator[None]:
         try:
-            with torch.cuda.stream(self._stream):
-                recording = _recorded(self._recordings, arrays, options, lambda: self._record(work, arrays, options))
-                return self._replay(recording, arrays)
+            yield
         except Exception as error:  # PyTorch and Numba report a lost device in unrelated classes
             problem = "is out of memory" if "out of memory" in str(error).lower() else "failed"
             raise DeviceError(f"{self._device} {problem}: {first_line(error)}") from error
@@ -118,6 +135,9 @@ class GraphRunner:
             np.copyto(staged.numpy(), array)
         recording.graph.replay()
         # Each copy lands in pinned memory of its own, which returns to PyTorch's pool when the caller drops it.
-        results = {name: tensor.to("cpu", non_blocking=True) for name, tensor in recording.outputs.items()}
-        self._stream.synchronize()
-        return {name: tensor.numpy() for name, tensor in results.items()}
+        return {name: tensor.to("cpu", non_blocking=True).numpy() for name, tensor in recording.outputs.items()}
+
+    def _finish(self, results: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        with self._device_errors():
+            self._stream.synchronize()
+        return results
