@@ -1,5 +1,9 @@
 """Runs only where there is a GPU."""
 
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +13,11 @@ from stereo_confidence_ros import Settings, StereoCamera, StereoPipeline
 from stereo_confidence_ros.datasets.scenes import RandomGenerator, photograph, render_scenes
 from stereo_confidence_ros.errors import DeviceError
 from stereo_confidence_ros.matching import Needs, load_matcher
+from stereo_confidence_ros.networks.layers import Convolution, blocks
+from stereo_confidence_ros.training import steps
+from stereo_confidence_ros.training.recipe import Schedule, read_recipe
+from stereo_confidence_ros.training.runs import train
+from stereo_confidence_ros.training.trainer import Task, Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -73,3 +82,84 @@ def test_running_out_of_memory_is_one_clear_error():
             pipeline(*textured_pair(2000, 2000, 5))
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def test_a_knock_is_corrected_in_its_own_frame_as_on_the_cpu(motorcycle):
+    knocked = np.roll(motorcycle.right, 2, 0)
+    frames = {}
+    for device in ("cpu", "cuda"):
+        pipeline = StereoPipeline(Settings(device=device, disparity_range=64))
+        frames[device] = [pipeline(motorcycle.left, right) for right in (motorcycle.right, knocked, knocked)]
+    assert frames["cuda"][1].correction.offset > 1.5
+    for on_cpu, on_gpu in zip(frames["cpu"], frames["cuda"], strict=True):
+        assert np.abs(on_gpu.confidence - on_cpu.confidence).mean() < 0.01
+
+
+def test_settings_can_change_while_another_thread_streams():
+    views = textured_pair(120, 301, 9)
+    settings = Settings(device="cuda", disparity_range=64)
+    pipeline = StereoPipeline(settings)
+    expected = pipeline(*views)
+
+    def change_settings():
+        for number in range(40):  # PyTorch hands out the same streams again after 32
+            changed = pipeline.with_settings(replace(settings, error_budget=0.01 + number / 1000))
+            changed.warm_up()
+            np.testing.assert_array_equal(changed(*views).disparity, expected.disparity)
+
+    streamed = 0
+    with ThreadPoolExecutor(1) as pool:
+        changing = pool.submit(change_settings)
+        while not changing.done():
+            frame = pipeline(*views)
+            np.testing.assert_array_equal(frame.confidence, expected.confidence)
+            streamed += 1
+        changing.result()
+    assert streamed > 40
+
+
+class Smoothing(Task):
+    """Its batches come in two layouts."""
+
+    def __init__(self):
+        super().__init__()
+        self.network = blocks([Convolution(4, 8, 3), Convolution(8, 4, 3)])
+
+    def start(self, seed, device):
+        self.random = torch.Generator(device).manual_seed(seed)
+        self.count = 0
+
+    def next_batch(self):
+        self.count += 1
+        return torch.rand(2, 4, 16, 16, device="cuda", generator=self.random), 1 + self.count % 2
+
+    def forward(self, images, gain):
+        return {"error": (self.network(images) - gain * images).square().mean()}
+
+
+def test_recorded_training_steps_learn_what_plain_ones_do(tmp_path, monkeypatch):
+    def learned():
+        trainer = Trainer(Schedule(steps=60, learning_rate=0.01), "cuda")
+        task = Smoothing()
+        start = task.network[0].layer.weight.detach().clone()
+        trainer.fit(task, tmp_path, {})
+        return task.network[0].layer.weight.detach().cpu() - start
+
+    replays = []
+    replay = torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    recorded = learned()
+    assert len(replays) > 40
+    monkeypatch.setattr(steps, "MOST_GRAPHS", 0)
+    plain = learned()
+    assert (recorded - plain).norm() < 0.05 * plain.norm()
+
+
+def test_the_default_recipe_never_waits_for_the_gpu(tmp_path):
+    recipe = read_recipe("laf_fast_cpu")
+    supply = replace(recipe.supply, widest_range=64, row_step=1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Training is slower")
+        train(replace(recipe, schedule=replace(recipe.schedule, steps=8), supply=supply), [], tmp_path, "cuda")
+    frame = StereoPipeline(Settings(device="cuda", weights=tmp_path))(*textured_pair(64, 200, 5))
+    assert np.isfinite(frame.confidence).all()

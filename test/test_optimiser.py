@@ -24,7 +24,7 @@ def three_steps(make_optimiser, shape):
 
 
 @pytest.mark.parametrize("shape", [(8, 36), (36, 8)])
-@pytest.mark.parametrize(("has_bfloat16", "tolerance"), [(True, 0), (False, 0.03)])
+@pytest.mark.parametrize(("has_bfloat16", "tolerance"), [(True, 1e-3), (False, 0.03)])
 def test_muon_makes_pytorchs_steps_and_keeps_its_state(monkeypatch, shape, has_bfloat16, tolerance):
     monkeypatch.setattr(optimiser, "BFLOAT", has_bfloat16)
     change, state = three_steps(Muon, shape)

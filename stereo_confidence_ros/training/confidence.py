@@ -87,22 +87,27 @@ class ConfidenceTask(Task):
         self._recent: deque[tuple[Match, Tensor]] = deque(maxlen=1 + RECENT if reuses_matches else 1)
         self._chance = random.Random(seed)
 
-    def next_batch(self) -> tuple[Match, Tensor, Region]:
+    def next_batch(self) -> tuple[Match, Tensor, Region, int]:
+        match, truth = self._next_match()
+        self._steps += 1
+        # On a GPU, each new value would be recorded anew.
+        return match, truth, self._stream.region(), 0 if truth.is_cuda else self._steps
+
+    def _next_match(self) -> tuple[Match, Tensor]:
         if self._recent and self._steps % self._recipe.supply.match_reuse:
-            return *self._chance.choice(self._recent), self._stream.region()
+            return self._chance.choice(self._recent)
         pairs, search = next(self._stream)
         match = self._matcher(to_grey(pairs.left), to_grey(pairs.right), 0, search)
         match = replace(match, colour=pairs.left.expand(-1, 3, -1, -1).permute(0, 2, 3, 1))
         self._recent.append((match, pairs.truth))
-        return match, pairs.truth, self._stream.region()
+        return match, pairs.truth
 
-    def forward(self, match: Match, truth: Tensor, region: Region) -> dict[str, Tensor]:
-        self._steps += 1
+    def forward(self, match: Match, truth: Tensor, region: Region, step: int) -> dict[str, Tensor]:
         weight = self._recipe.schedule.see_through_weight
         return {
             f"{label}/{name}": loss
             for label, model in self.named.items()
-            for name, loss in confidence_losses(model, match, truth, region, self._steps, weight).items()
+            for name, loss in confidence_losses(model, match, truth, region, step, weight).items()
         }
 
     def encode(self, label: str, run: dict[str, Any], steps: int) -> bytes:

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
@@ -37,15 +36,21 @@ def orthogonalised(matrix: Tensor, dtype: torch.dtype) -> Tensor:
     return matrix
 
 
+def _rate_on(device: torch.device) -> Tensor:
+    """A learning rate is a tensor, because a CUDA graph would freeze a number."""
+    return torch.tensor(1e-3, device=device)
+
+
 class Muon(torch.optim.Optimizer):
     """Equals `torch.optim.Muon` with `match_rms_adamw`, but that one uses bfloat16 even where it is emulated."""
 
-    def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
-        super().__init__(matrices, {"lr": 1e-3, "weight_decay": weight_decay})
+    def __init__(self, matrices: list[Tensor], weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": _rate_on(matrices[0].device), "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]  # takes no closure
         (group,) = self.param_groups
+        decay = 1 - group["lr"] * group["weight_decay"]
         for matrix in group["params"]:
             if matrix.grad is None:
                 continue
@@ -56,8 +61,8 @@ class Muon(torch.optim.Optimizer):
             nesterov = matrix.grad.lerp(momentum, MOMENTUM)
             update = orthogonalised(nesterov, torch.bfloat16 if has_bfloat16(matrix.device) else torch.float32)
             scale = ADAMW_UPDATE_RMS * math.sqrt(max(matrix.shape))
-            matrix.mul_(1 - group["lr"] * group["weight_decay"])
-            matrix.add_(update, alpha=-group["lr"] * scale)
+            matrix.mul_(decay)
+            matrix.addcmul_(update, group["lr"], value=-scale)
 
 
 def _as_matrix(weight: Tensor) -> Tensor:
@@ -76,15 +81,20 @@ class Optimiser:
                 self._matrices[parameter] = _as_matrix(parameter.detach())
             else:
                 others.append(parameter)
-        self._parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0)]
+        first = others[0]
+        adamw = torch.optim.AdamW(others, _rate_on(first.device), (0.9, 0.98), weight_decay=0, capturable=first.is_cuda)
+        self._parts: list[torch.optim.Optimizer] = [adamw]
         if self._matrices:
             self._parts.append(Muon(list(self._matrices.values()), weight_decay))
 
-    def step(self, learning_rate: float) -> None:
+    def set_learning_rate(self, rate: float) -> None:
+        for part in self._parts:
+            part.param_groups[0]["lr"].fill_(rate)
+
+    def step(self) -> None:
         for parameter, matrix in self._matrices.items():
             matrix.grad = None if parameter.grad is None else _as_matrix(parameter.grad)
         for part in self._parts:
-            part.param_groups[0]["lr"] = learning_rate
             part.step()
 
     def state(self) -> dict[str, Tensor]:

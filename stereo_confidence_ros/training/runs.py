@@ -129,9 +129,9 @@ def train(
         run["architectures"] = {label: model.architecture for label, model in task.named.items()}
     out.mkdir(parents=True, exist_ok=True)
     progress = trainer.fit(task, out, run | {"schedule": recipe.schedule.seed})
-    if not trainer.is_main:
-        return []
-    for label, path in paths.items():
-        write_whole(path, task.encode(label, run | {"seconds": round(progress.seconds)}, progress.steps))
-    (out / CHECKPOINT).unlink(missing_ok=True)
-    return list(paths.values())
+    if trainer.is_main:
+        for label, path in paths.items():
+            write_whole(path, task.encode(label, run | {"seconds": round(progress.seconds)}, progress.steps))
+        (out / CHECKPOINT).unlink(missing_ok=True)
+    trainer.wait_for_everyone()  # the next stage reads these files
+    return list(paths.values()) if trainer.is_main else []

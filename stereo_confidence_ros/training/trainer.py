@@ -1,5 +1,6 @@
 """The training loop for every model, on Accelerate: one process, or several through `torchrun`."""
 
+import atexit
 import math
 import time
 from contextlib import ExitStack
@@ -18,6 +19,7 @@ from ..networks.layers import channels_last
 from .checkpoint import Progress, load_checkpoint, save_checkpoint
 from .optimiser import Optimiser, has_bfloat16
 from .recipe import Schedule
+from .steps import Batch, GraphSteps, Losses, Steps
 
 CHECKPOINT = "checkpoint.safetensors"
 WARM_UP = 0.03  # of the whole training
@@ -28,7 +30,10 @@ LOG_STEPS = 20
 
 
 class Task(nn.Module):
-    """Holds the models under training. `forward` takes a batch and returns named losses, which are summed."""
+    """Holds the models under training. `forward` takes a batch and returns named losses, which are summed.
+
+    A GPU replays `forward` without its Python code, so whatever changes from step to step must be in the batch.
+    """
 
     settles_at = 0.85  # from this share of the training on, batch norm uses its running statistics, as it will in use
 
@@ -61,6 +66,7 @@ class Trainer:
             mixed_precision="bf16" if mixed_precision else "no",
             kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)],
         )
+        atexit.register(self._accelerator.state.destroy_process_group)  # later stages still need the group
         self.is_main = self._accelerator.is_main_process
         reuse_large_allocations()
         torch.manual_seed(schedule.seed)
@@ -74,8 +80,9 @@ class Trainer:
         optimiser = Optimiser(task, self._schedule.weight_decay)
         progress = load_checkpoint(checkpoint, task, optimiser, run) if checkpoint.exists() else Progress()
         task.start(hash((self._schedule.seed, accelerator.process_index, progress.steps)) % 2**32, accelerator.device)
-        prepared = accelerator.prepare(task)
         with ExitStack() as stack:
+            step = self._steps(task, optimiser, stack)
+            settled = None
             bar = stack.enter_context(tqdm(total=100, disable=not self.is_main, mininterval=2, bar_format=BAR_FORMAT))
             writer = None
             if self.is_main:
@@ -84,22 +91,26 @@ class Trainer:
             first_step = progress.steps + 1
             while (done := self._done(progress)) < 1:
                 began = time.monotonic()
-                losses = self._step(task, prepared, optimiser, done)
+                if settled != (done >= task.settles_at):
+                    settled = done >= task.settles_at
+                    _set_batch_norms(task, settled)
+                    step.model_changed()
+                optimiser.set_learning_rate(self._schedule.learning_rate * rate_factor(done))
+                losses = step()
                 progress.steps += 1
-                if progress.steps > first_step:  # the first step compiles, so its time does not count
-                    progress.seconds += time.monotonic() - began
                 if writer and (progress.steps == first_step or progress.steps % LOG_STEPS == 0):
                     values = _finite_values(losses)
                     for name, value in values.items():
                         writer.add_scalar(name, value, progress.steps)
                     bar.set_postfix(step=progress.steps, loss=sum(values.values()), refresh=False)
                     bar.update(100 * done - bar.n)
+                if progress.steps > first_step:  # the first step compiles, so its time does not count
+                    progress.seconds += time.monotonic() - began
                 if self.is_main and progress.seconds - saved_at >= self._schedule.checkpoint_seconds:
                     _finite_values(losses)  # a diverged model must not replace the last good checkpoint
                     save_checkpoint(checkpoint, task, optimiser, progress, run)
                     saved_at = progress.seconds
             bar.update(100 - bar.n)
-        accelerator.end_training()
         return progress
 
     def _done(self, progress: Progress) -> float:
@@ -110,17 +121,33 @@ class Trainer:
         # Clocks differ, and every process must stop at the same step.
         return self._accelerator.gather(torch.tensor([done], device=self._accelerator.device)).max().item()
 
-    def _step(self, task: Task, prepared: nn.Module, optimiser: Optimiser, done: float) -> dict[str, Tensor]:
-        for module in task.modules():
-            if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
-                module.training = done < task.settles_at and module.weight.requires_grad
-                module.momentum = BATCH_NORM_MOMENTUM
-        losses = prepared(*task.next_batch())
-        task.zero_grad()
-        self._accelerator.backward(sum(losses.values()))
-        nn.utils.clip_grad_norm_(task.parameters(), MAX_GRADIENT_NORM)
-        optimiser.step(self._schedule.learning_rate * rate_factor(done))
-        return losses
+    def wait_for_everyone(self) -> None:
+        self._accelerator.wait_for_everyone()
+
+    def _steps(self, task: Task, optimiser: Optimiser, stack: ExitStack) -> Steps:
+        accelerator = self._accelerator
+        prepared = accelerator.prepare(task)
+
+        def learn(batch: Batch) -> Losses:
+            task.zero_grad()
+            losses = prepared(*batch)
+            accelerator.backward(sum(losses.values()))
+            nn.utils.clip_grad_norm_(task.parameters(), MAX_GRADIENT_NORM)
+            optimiser.step()
+            return {name: loss.detach() for name, loss in losses.items()}
+
+        if accelerator.device.type != "cuda" or accelerator.num_processes > 1:
+            return Steps(task.next_batch, learn)
+        stack.callback(torch.cuda.synchronize)
+        stack.enter_context(torch.cuda.stream(torch.cuda.Stream()))
+        return GraphSteps(task.next_batch, learn)
+
+
+def _set_batch_norms(task: Task, settled: bool) -> None:
+    for module in task.modules():
+        if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
+            module.training = not settled and module.weight.requires_grad
+            module.momentum = BATCH_NORM_MOMENTUM
 
 
 def _finite_values(losses: dict[str, Tensor]) -> dict[str, float]:

@@ -7,7 +7,6 @@ import torch
 
 Small = TypeVar("Small")
 Large = TypeVar("Large")
-URGENT = -1  # a stream's priority
 
 
 def side_by_side(device: torch.device, small: Callable[[], Small], large: Callable[[], Large]) -> tuple[Small, Large]:
@@ -15,7 +14,7 @@ def side_by_side(device: torch.device, small: Callable[[], Small], large: Callab
     if device.type != "cuda" or not torch.cuda.is_current_stream_capturing():
         return small(), large()
     main = torch.cuda.current_stream(device)
-    side = torch.cuda.Stream(device, URGENT)
+    side = torch.cuda.Stream(device, main.priority - 1)
     side.wait_stream(main)
     with torch.cuda.stream(side):
         first = small()

@@ -28,6 +28,7 @@ Work = Callable[..., dict[str, Tensor]]
 Pending = Callable[[], dict[str, np.ndarray]]
 Result = TypeVar("Result")
 RECORDINGS_KEPT = 2
+RECORDING_PRIORITY = -1  # a lower number is more urgent, and ordinary streams have 0
 
 # `torch.cuda.graph` synchronises the whole device, which CUDA forbids while another thread is recording.
 _GRAPH_LOCK = threading.Lock()
@@ -68,13 +69,13 @@ class TapeRunner:
         return {name: tensor.numpy() for name, tensor in results.items()}
 
 
-def record_graph(
-    run: Callable[[], Result], stream: torch.cuda.Stream | None = None
-) -> tuple[torch.cuda.CUDAGraph, Result]:
+def record_graph(run: Callable[[], Result]) -> tuple[torch.cuda.CUDAGraph, Result]:
     """A CUDA graph of `run`, and the result that each replay overwrites. One thread records at a time."""
     with _GRAPH_LOCK:
         run()  # compiling and choosing algorithms cannot be recorded
         graph = torch.cuda.CUDAGraph()
+        # PyTorch shares out a few streams of each priority. Another thread may be replaying on any ordinary one.
+        stream = torch.cuda.Stream(priority=RECORDING_PRIORITY)
         with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
             result = run()
     return graph, result
@@ -127,7 +128,7 @@ class GraphRunner:
             return work([tensor.to(self._device, non_blocking=True) for tensor in staged], *options)
 
         self._stream.wait_stream(torch.cuda.default_stream(self._device))  # for the upload of the weights
-        graph, outputs = record_graph(upload_and_work, self._stream)
+        graph, outputs = record_graph(upload_and_work)
         return _Recording(graph, staged, outputs)
 
     def _replay(self, recording: _Recording, arrays: list[np.ndarray]) -> dict[str, np.ndarray]:
