@@ -137,6 +137,7 @@ def test_one_thread_records_a_graph_at_a_time(monkeypatch):
         yield
 
     monkeypatch.setattr(torch.cuda, "CUDAGraph", object)
+    monkeypatch.setattr(torch.cuda, "Stream", dict)
     monkeypatch.setattr(torch.cuda, "graph", capture)
     threads = [threading.Thread(target=record_graph, args=[dict]) for _ in range(2)]
     for thread in threads:

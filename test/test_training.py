@@ -178,7 +178,7 @@ def test_a_reused_match_is_not_made_again():
     for _ in range(6):
         batches.append(task.next_batch())
         task(*batches[-1])
-    assert len({id(match) for match, _, _ in batches}) == 2
+    assert len({id(match) for match, *_ in batches}) == 2
 
 
 def test_a_checkpoint_resumes_under_a_run_that_has_gained_fields(tmp_path):
