@@ -3,7 +3,7 @@
 Usage: python benchmarks/matcher_errors.py KITTI2015 MIDDEVAL3 MATCHER...
 
 A MATCHER is a name, or a weight file that then runs without census detail.
-FILE:graft replaces the features of that file with those of ResNet-18.
+FILE:FEATURES:BACKBONE grafts a backbone in place of that file's features, as in FILE:centred:vgg16.
 """
 
 import sys
@@ -27,12 +27,14 @@ from stereo_confidence_ros.settings import MATCHERS
 def model_of(argument: str) -> MatcherModel:
     if argument in MATCHERS:
         return load_matcher(argument)
-    path = Path(argument.removesuffix(":graft"))
+    file, *graft = argument.split(":")
+    path = Path(file)
     name = weight_format.read(path)[0].matcher
     network = read_network(name, path, None)
     network.detail = False
-    if argument.endswith(":graft"):
-        network.features = graftnet(load_backbone, "backbone", "resnet18").features
+    if graft:
+        features, backbone = graft
+        network.features = graftnet(load_backbone, features, backbone).features
     return MatcherModel(name, network)
 
 
@@ -58,7 +60,7 @@ def main(kitti_folder: str, middlebury_folder: str, *matchers: str) -> int:
             status = 1
             continue
         rates = f"{error_rate(matcher, kitti, 3):.1%} | {error_rate(matcher, middlebury, 2):.1%}"
-        print(f"| `{Path(argument).name}` | {rates} |", flush=True)
+        print(f"| `{argument}` | {rates} |", flush=True)
     return status
 
 

@@ -3,7 +3,7 @@
 /**/stereo_node:
   ros__parameters:
     # The stereo matcher that finds the disparities. It is one of sgm, sgm_paper, mc_cnn, mc_cnn_paper, graftnet,
-    # amsn.
+    # graftnet_paper, amsn.
     matcher: "sgm"
     # The network or the hand-crafted measure that rates each disparity. It is one of laf_fast, laf, ccnn, mmn, pkr,
     # pkrn, wmn, lrc, lrd, var, mdd, da.

@@ -11,7 +11,7 @@ from typing import Any
 
 from .errors import StereoError
 
-MATCHERS = ("sgm", "sgm_paper", "mc_cnn", "mc_cnn_paper", "graftnet", "amsn")
+MATCHERS = ("sgm", "sgm_paper", "mc_cnn", "mc_cnn_paper", "graftnet", "graftnet_paper", "amsn")
 CONFIDENCE_NETWORKS = ("laf_fast", "laf", "ccnn")
 MEASURES = ("mmn", "pkr", "pkrn", "wmn", "lrc", "lrd", "var", "mdd", "da")
 # Settings that a running pipeline cannot change, as they decide what is loaded and where.

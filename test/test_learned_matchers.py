@@ -44,6 +44,17 @@ def test_volumes_pair_each_left_column_with_the_right_one(first, count):
         assert torch.equal(both[:, :, index], torch.cat([left, shifted], 1))
 
 
+def test_centring_gives_a_backbones_cosines_their_contrast():
+    left = torch.randint(256, (1, 1, 32, 256), dtype=torch.uint8)
+
+    def contrast(features):
+        own, other = build("graftnet", features=features).features(torch.cat([left, left.roll(-8, 3)])).chunk(2)
+        cosines = 2 * volumes.cosine_volume(own, other, 0, 9)[..., 16:-8] - 1
+        return cosines[:, 2].mean() - cosines[:, 8].mean()  # at the true disparity, and far from it
+
+    assert contrast("centred") > 10 * contrast("backbone") > 0
+
+
 def test_the_expectation_near_the_peak_ignores_a_second_surface():
     scores = torch.tensor([0, 9.5, 0, 0, 0, 0, 10, 10, 0]).view(1, -1, 1, 1)
     assert volumes.expectation(scores, 5).item() == pytest.approx(26, abs=0.01)
@@ -71,6 +82,7 @@ def test_cues_from_a_volume_are_those_of_a_plain_search():
         ("graftnet", TINY | {"features": "own", "aggregator": "guided"}),
         ("graftnet", TINY | {"backbone": "resnet18", "adapter_width": 4, "detail": True}),
         ("graftnet", TINY | {"features": "backbone"}),
+        ("graftnet", TINY | {"features": "centred"}),
         ("amsn", TINY),
         ("mc_cnn", {"width": 8}),
         ("mc_cnn_paper", {"width": 8}),
@@ -139,5 +151,6 @@ def test_two_steps_of_training_reach_every_part(tmp_path, name, switches):
     trained = weight_format.read(tmp_path / f"out/{name}.matcher.safetensors")[1]
     torch.manual_seed(0)
     fresh = dict(build(name, **switches).named_parameters())
-    changes = {key: (trained[key] - value).abs().max() for key, value in fresh.items() if key.endswith("weight")}
+    stored = {key: value.to(trained[key].dtype) for key, value in fresh.items() if key.endswith("weight")}
+    changes = {key: (trained[key] - value).abs().max() for key, value in stored.items()}
     assert all(0 < change < 0.1 for change in changes.values()), changes

@@ -8,7 +8,7 @@ from stereo_confidence_ros import Settings, StereoError, StereoPipeline
 from stereo_confidence_ros.confidence import ConfidenceModel, load_model
 from stereo_confidence_ros.matching import profile
 from stereo_confidence_ros.networks import weight_format
-from stereo_confidence_ros.networks.backbones import cache_folder
+from stereo_confidence_ros.networks.backbones import fetched
 from stereo_confidence_ros.settings import MEASURES
 
 DEFAULT = weight_format.SHIPPED / "sgm.laf_fast.safetensors"
@@ -21,8 +21,9 @@ def test_shipped_weights_record_their_training_and_keep_their_promise(path, moto
     assert all(name.startswith("middlebury200") for name in card.recipe["data"])
     if card.model == weight_format.MATCHER:
         return  # it runs with each confidence that ships for it
-    if card.matcher == "graftnet" and not (cache_folder() / "resnet18.safetensors").exists():
-        pytest.skip("needs `stereo-confidence fetch resnet18`")
+    backbone = {"graftnet": "resnet18", "graftnet_paper": "vgg16"}.get(card.matcher)
+    if backbone and not fetched(backbone):
+        pytest.skip(f"needs `stereo-confidence fetch {backbone}`")
     # A hand-crafted measure is too seldom sure for a tight budget to test anything.
     budget = 0.2 if card.model in MEASURES else 0.03
     settings = Settings(card.matcher, card.model, "cpu", disparity_range=64, error_budget=budget)

@@ -29,6 +29,7 @@ class _Learned(NamedTuple):
 
 _LEARNED = {
     "graftnet": _Learned("graftnet", VolumeMatcher),
+    "graftnet_paper": _Learned("graftnet_paper", VolumeMatcher),
     "amsn": _Learned("amsn", VolumeMatcher),
     "mc_cnn": _Learned("mc_cnn", mc_cnn_with_sgm),
     "mc_cnn_paper": _Learned("mc_cnn", McCnnAlone),

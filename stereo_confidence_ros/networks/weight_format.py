@@ -73,8 +73,11 @@ def _distinct_tensors(model: nn.Module) -> dict[str, Tensor]:
     return {name: tensor for name, tensor in named if ".backbone." not in name}
 
 
-def encode(model: nn.Module, card: Card) -> bytes:
+def encode(model: nn.Module, card: Card, half_kernels: bool = False) -> bytes:
+    """With `half_kernels`, the convolutions' kernels are stored in 16 bits, which halves the file."""
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in _distinct_tensors(model).items()}
+    if half_kernels:
+        tensors |= {name: tensor.half() for name, tensor in tensors.items() if tensor.ndim >= 4}
     text = json.dumps(asdict(card))
     metadata = {"format_version": FORMAT_VERSION, "card": text, "sha256": _digest(text, tensors)}
     return safetensors.torch.save(tensors, metadata)

@@ -145,4 +145,4 @@ class MatcherTask(Task):
         card = weight_format.Card(
             self._recipe.matcher, weight_format.MATCHER, {}, self._recipe.models[label], run, steps
         )
-        return weight_format.encode(self.models[label], card)
+        return weight_format.encode(self.models[label], card, half_kernels=True)

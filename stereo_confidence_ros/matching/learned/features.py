@@ -51,6 +51,16 @@ class OwnFeatures(nn.Module):
         return self.shallow(interpolate(first, last.shape[2:], mode="bilinear")) + self.deep(last)
 
 
+class Centred(nn.Module):
+    """Takes each view's mean off a backbone's features.
+
+    With that common part, all cosines lie near 1, and an aggregator that learned on other features sees no contrast.
+    """
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features - features.mean((2, 3), keepdim=True)
+
+
 class Adapter(nn.Module):
     """GraftNet's U-shaped network, from a backbone's features to ones made for matching."""
 

@@ -9,10 +9,11 @@ from torch import Tensor, nn
 from ...networks.backbones import QUARTER_BACKBONES, Backbone
 from ...networks.layers import Convolution
 from .aggregators import Aggregator
-from .features import Adapter, AttentiveFeatures, OwnFeatures, standardised
+from .features import Adapter, AttentiveFeatures, Centred, OwnFeatures, standardised
 from .volumes import concatenation_volume, cosine_volume
 
 CODE_BITS = 24  # as many as a census code has
+GRAFTNET_FEATURES = ("own", "backbone", "centred", "adapter")
 LoadBackbone = Callable[[str], Backbone]
 
 
@@ -60,15 +61,21 @@ def graftnet(
     channels: int = 64, depths: tuple[int, ...] = (3, 16, 3, 3), widths: tuple[int, ...] = (32, 64, 128, 128),
     **switches: Any,
 ) -> VolumeNetwork:  # fmt: skip
-    """Liu, Yu and Qi, CVPR 2022. `features` is own (with `depths` and `widths`), backbone, or adapter."""
-    if features not in ("own", "backbone", "adapter") or backbone not in QUARTER_BACKBONES:
-        raise ValueError(f"features must be own, backbone or adapter, and backbone {' or '.join(QUARTER_BACKBONES)}")
+    """Liu, Yu and Qi, CVPR 2022.
+
+    `features` is own (with `depths` and `widths`), or the backbone's: as they are, centred, or through the adapter.
+    """
+    if features not in GRAFTNET_FEATURES or backbone not in QUARTER_BACKBONES:
+        raise ValueError(
+            f"features must be one of {', '.join(GRAFTNET_FEATURES)}, and backbone {' or '.join(QUARTER_BACKBONES)}"
+        )
     source: nn.Module
     if features == "own":
         source = OwnFeatures(depths, widths, channels)
     else:
         adapter = Adapter(QUARTER_BACKBONES[backbone].quarter_width, adapter_width, channels)
-        source = _Grafted(load_backbone(backbone), adapter if features == "adapter" else nn.Identity())
+        after_backbone = {"backbone": nn.Identity(), "centred": Centred(), "adapter": adapter}
+        source = _Grafted(load_backbone(backbone), after_backbone[features])
     paper: dict[str, Any] = {"volume": "cosine", "aggregator": "psm", "window": 5, "cross_entropy": 1, "smooth_l1": 0.1}
     return VolumeNetwork(source, channels, **paper | switches)
 
@@ -98,4 +105,9 @@ class McCnn(nn.Module):
         return self.features(images)
 
 
-MATCHER_NETWORKS: dict[str, Callable[..., nn.Module]] = {"graftnet": graftnet, "amsn": amsn, "mc_cnn": McCnn}
+MATCHER_NETWORKS: dict[str, Callable[..., nn.Module]] = {
+    "graftnet": graftnet,
+    "graftnet_paper": graftnet,
+    "amsn": amsn,
+    "mc_cnn": McCnn,
+}
