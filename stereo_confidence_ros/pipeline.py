@@ -22,7 +22,7 @@ from .kernels.runtime.threads import ForkSafeLock, limit_threads
 from .matching import Match, MatcherModel, load_matcher
 from .matching.beyond import wide_range_disparity
 from .matching.evidence import clear_disparity
-from .matching.scaling import downsample, scaled_search, upsample
+from .matching.scaling import downsample, scaled_search, upsample, upsample_disparity
 from .networks.layers import prepare_for_inference
 from .rig.alignment import Aligner
 from .rig.corners import inverse_of
@@ -158,7 +158,7 @@ class StereoPipeline:
         right = warp_view(right, warp)
         match = self.match([left, right, *colour])
         disparity, logit = self.model.estimate(match, settings.error_tolerance / scale, settings.adaptive_threshold)
-        disparity = upsample(disparity, scale, left.shape, gain=scale)
+        disparity = upsample_disparity(disparity, scale, left.shape)
         logit = upsample(logit, scale, left.shape)
         usability = exclude_unseen(disparity, logit, self._mask, ImageBounds(column_bounds, row_bounds), caution)
         cut = cut_to_budget(logit, usability, settings.min_confidence, settings.error_budget)

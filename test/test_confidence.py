@@ -105,7 +105,7 @@ def test_fast_inference_equals_the_model_that_was_trained(name, views):
     prediction = model.eval().estimator(match)
     if name == "laf_fast":  # training has neither the shortcut nor the fixed rules
         fast.head.sure_logit = math.inf
-        cells = fast._rate_cells(match)
+        cells = fast.rate_cells(match)
         no_doubt = torch.zeros_like(cells.doubt)
         disparity, logit = fast.head.estimate(cells.surroundings, cells.context, cells.slope_logits, no_doubt, 5)
     else:

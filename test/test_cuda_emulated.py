@@ -24,6 +24,7 @@ from cuda.bindings import nvjitlink
 from numba import cuda
 
 from stereo_confidence_ros import Settings, StereoCamera, StereoPipeline
+from stereo_confidence_ros.confidence.laf_fast.network import FastLaf
 from stereo_confidence_ros.datasets.scenes import RandomGenerator, photograph, render_scenes
 from stereo_confidence_ros.frame import ON_REQUEST, OUTPUTS
 from stereo_confidence_ros.kernels.runtime import cuda as cuda_runtime
@@ -177,6 +178,18 @@ def test_the_pipeline_agrees_with_the_cpu(changes):
     assert np.abs(on_gpu.confidence - on_cpu.confidence).mean() < 0.01
     assert (np.abs(on_gpu.disparity - on_cpu.disparity) < 0.1).mean() > 0.97
     assert np.isclose(on_gpu.depth, on_cpu.depth, 0.02, equal_nan=True).mean() > 0.97
+
+
+@torch.no_grad()
+def test_a_new_laf_fast_rates_its_cells_as_on_the_cpu():
+    torch.manual_seed(0)
+    estimator = FastLaf().eval()
+    views = [torch.from_numpy(view)[None] for view in textured_pair(70, 141, 9)]
+    match = load_matcher("sgm").matcher(estimator.needs)(*views, 0, 32)
+    with emulated_gpu(HOPPER):
+        on_gpu = estimator.rate_cells(match)
+    on_cpu = estimator.rate_cells(match)
+    assert torch.isclose(on_gpu.surroundings.cells, on_cpu.surroundings.cells, atol=0.02).float().mean() > 0.99
 
 
 def test_a_drifted_view_with_a_black_corner_is_corrected_and_masked_as_on_the_cpu():

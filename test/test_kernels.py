@@ -12,7 +12,7 @@ from stereo_confidence_ros.kernels.nn import fused
 from stereo_confidence_ros.kernels.nn.convolution import PlanarConvolution
 from stereo_confidence_ros.kernels.nn.products import BFLOAT, PAIRED
 from stereo_confidence_ros.kernels.runtime.jit import CPU_FEATURES
-from stereo_confidence_ros.matching.scaling import downsample, upsample
+from stereo_confidence_ros.matching.scaling import downsample, upsample, upsample_disparity
 from stereo_confidence_ros.networks.layers import Convolution
 
 
@@ -37,6 +37,16 @@ def test_stages_repeat_the_edge_and_write_every_pixel(size):
     np.testing.assert_array_equal(
         upsample(half.float(), 2, size)[0], expected.repeat(2, 0).repeat(2, 1)[: size[0], : size[1]]
     )
+
+
+@pytest.mark.parametrize("factor", [2, 4])
+def test_an_enlarged_disparity_follows_slopes_and_keeps_edges(factor):
+    y, x = np.indices((48, 96), np.float32)
+    truth = 0.3 * y - 0.1 * x + 20 + 30 * (x >= 48)
+    small = torch.from_numpy(truth.reshape(48 // factor, factor, -1, factor).mean((1, 3)) / factor)
+    error = np.abs(upsample_disparity(small[None], factor, truth.shape)[0].numpy() - truth)
+    assert error[8:-8, 8:40].max() < 1e-4 and error[8:-8, 56:-8].max() < 1e-4
+    assert error.max() < 0.2 * factor
 
 
 def test_a_thread_limit_survives_the_first_kernel():

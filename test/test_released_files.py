@@ -34,7 +34,7 @@ def test_a_checkpoint_resumes(tmp_path):
     assert weight_format.read(paths[0])[0].steps == 4
     stored = safetensors.torch.load_file(RELEASED / "checkpoint.safetensors")
     model = load_model("sgm", "laf_fast", tmp_path)
-    assert model.architecture["threshold"] == "logit" and not model.architecture["verify"]
+    assert model.architecture["threshold"] == "logit" and model.architecture["version"] == 1
     for name, parameter in model.named_parameters():
         torch.testing.assert_close(parameter, stored[f"model/models.laf_fast.{name}"], atol=0.005, rtol=0)
     assert not torch.equal(model.estimator.head.last.bias, stored["model/models.laf_fast.estimator.head.last.bias"])

@@ -147,15 +147,6 @@ def test_a_threshold_trains_on_a_network_that_stays_as_it_was(tmp_path, models, 
         assert 0 < (after.thresnet.network[-1].bias - before.thresnet.network[-1].bias).abs().max() < 0.01
 
 
-def test_a_model_gains_the_verifying_cues_and_keeps_what_it_has_learned(tmp_path):
-    start = weight_format.SHIPPED / "sgm_paper.laf_fast.safetensors"
-    before = load_model("sgm_paper", "laf_fast").estimator.network.branches[0][0].layer.weight
-    model = trained(RECIPE.replace("{}, mmn: {}", "{verify: true}"), tmp_path, start)
-    kept, gained = model.estimator.network.branches[0][0].layer.weight.tensor_split([before.shape[1]], 1)
-    torch.testing.assert_close(kept, before, atol=0.01, rtol=0)
-    assert 0 < gained.abs().max() < 0.01
-
-
 def test_the_default_recipe_suits_the_device_unless_a_run_waits(tmp_path):
     pytest.importorskip("accelerate")
     from stereo_confidence_ros.training.runs import default_confidence_recipe

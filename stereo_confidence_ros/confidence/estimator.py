@@ -1,6 +1,7 @@
 """What every confidence model and measure offers."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +21,7 @@ class Prediction:
 
     disparity: Tensor  # NxHxW
     logits: Tensor  # NxTxHxW: the log-odds that the disparity is within each of TOLERANCES
-    parts: dict[str, Tensor] = field(default_factory=dict)  # inner results that have losses of their own
+    parts: dict[str, Any] = field(default_factory=dict)  # inner results that have losses of their own
 
 
 class Estimator(nn.Module):

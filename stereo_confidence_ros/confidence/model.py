@@ -1,5 +1,6 @@
 """A confidence estimator with its ThresNet, and finding the weights that were calibrated for a matcher."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,21 @@ from .ccnn import Ccnn
 from .estimator import TOLERANCES, Estimator
 from .laf import PaperLaf
 from .laf_fast.network import FastLaf
+from .laf_fast.released import ReleasedLaf
 from .measures import Measure
 from .thresnet import new_thresnet
 
 CUES_VERSION = 1  # rises whenever what the models read from a Match changes its meaning
-_NETWORKS: dict[str, type[Estimator]] = {"laf_fast": FastLaf, "laf": PaperLaf, "ccnn": Ccnn}
+_FAST_VERSIONS: dict[int, type[Estimator]] = {1: ReleasedLaf, 2: FastLaf}
+
+
+def _fast_laf(version: int, **switches: Any) -> Estimator:
+    if version not in _FAST_VERSIONS:
+        raise ValueError(f"version must be 1 or 2, not {version!r}")
+    return _FAST_VERSIONS[version](**switches)
+
+
+_NETWORKS: dict[str, Callable[..., Estimator]] = {"laf_fast": _fast_laf, "laf": PaperLaf, "ccnn": Ccnn}
 
 
 class ConfidenceModel(nn.Module):
@@ -34,7 +45,7 @@ class ConfidenceModel(nn.Module):
     ) -> None:
         super().__init__()
         if name == "laf_fast":
-            switches = {"verify": True} | switches
+            switches = {"version": max(_FAST_VERSIONS)} | switches
         self.matcher = matcher
         self.name = name
         self.caution = caution
@@ -69,7 +80,7 @@ class ConfidenceModel(nn.Module):
 
 def stored_switches(name: str, switches: dict[str, Any]) -> dict[str, Any]:
     """A file's switches, completed: where it names none, it has the shape of release 0.1.0."""
-    released = {"threshold": "logit", "verify": False} if name == "laf_fast" else {"threshold": "logit"}
+    released = {"threshold": "logit", "version": 1} if name == "laf_fast" else {"threshold": "logit"}
     return released | switches
 
 

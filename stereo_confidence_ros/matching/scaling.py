@@ -5,10 +5,13 @@ from collections.abc import Sequence
 
 import torch
 
+from ..kernels.runtime.jit import inlined
 from ..kernels.simd.arrays import FloatMaps, Images
-from ..kernels.simd.pixels import beside, coarser, finer, read, write
-from ..kernels.simd.stage import Stage
-from ..kernels.simd.vector import Lanes
+from ..kernels.simd.pixels import beside, coarser, column_numbers, finer, read, write
+from ..kernels.simd.stage import Stage, magnitude
+from ..kernels.simd.vector import Lanes, maximum, minimum, where
+
+STEEPEST = 1.0  # of a surface, in disparity per pixel; a larger step is an edge
 
 
 @Stage
@@ -22,6 +25,24 @@ def _halve(_worker: int, n: int, y: int, x: Lanes, image: Images, half: Images) 
 @Stage
 def _double(_worker: int, n: int, y: int, x: Lanes, half: FloatMaps, gain: float, full: FloatMaps) -> None:
     write(full, (n, y), x, gain * read(half, (n, y // 2), coarser(x, 0, 2)))
+
+
+@inlined
+def _slope(before: Lanes, own: Lanes, after: Lanes) -> Lanes:
+    """The smaller of the two steps if they have one sign (minmod), so that an edge stays as sharp as it is."""
+    slope = maximum(minimum(own - before, after - own), 0) + minimum(maximum(own - before, after - own), 0)
+    return where(magnitude(slope) <= STEEPEST, slope, 0)
+
+
+@Stage
+def _double_disparity(_worker: int, n: int, y: int, x: Lanes, half: FloatMaps, full: FloatMaps) -> None:
+    row = y // 2
+    column = coarser(x, 0, 2)
+    own = read(half, (n, row), column)
+    across = _slope(read(half, (n, row), beside(column, -1)), own, read(half, (n, row), beside(column, 1)))
+    down = _slope(read(half, (n, row - 1), column), own, read(half, (n, row + 1), column))
+    from_centre = column_numbers(x) - 2 * column_numbers(column) - 0.5
+    write(full, (n, y), x, 2 * own + across * from_centre + down * (2 * (y % 2) - 1) / 2)
 
 
 def downsample(images: torch.Tensor, factor: int) -> torch.Tensor:
@@ -41,6 +62,16 @@ def upsample(maps: torch.Tensor, factor: int, size: Sequence[int], gain: float =
     half = upsample(maps, factor // 2, [(side + 1) // 2 for side in size])
     full = maps.new_empty(len(maps), *size)
     _double(full, half, float(gain), full)
+    return full
+
+
+def upsample_disparity(disparity: torch.Tensor, factor: int, size: Sequence[int]) -> torch.Tensor:
+    """In pixels of the new size. It follows the slope of each surface, and invents no depth between two of them."""
+    if factor == 1:
+        return disparity
+    half = upsample_disparity(disparity, factor // 2, [(side + 1) // 2 for side in size])
+    full = disparity.new_empty(len(disparity), *size)
+    _double_disparity(full, half, full)
     return full
 
 

@@ -1,17 +1,23 @@
 """The losses of confidence models. A truth of NaN is unknown; one of infinity has no right answer."""
 
+from functools import cache
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, interpolate, max_pool2d
 
 from ..confidence import ConfidenceModel
 from ..confidence.estimator import TOLERANCES, Region
-from ..confidence.laf_fast.cells import CELL, DISPARITY
+from ..confidence.laf_fast.cells import CELL
 from ..matching import Match
 from .trainer import weighted_mean
 
 TOLERANCE_WEIGHTS = (0.1, 0.2, 0.2, 1.5, 0.3, 1.0, 1.0)  # most for those that apply without downscaling
 CELL_TOLERANCE = 1.5
+# For each step on the cells. The refinement's candidates lie on one surface, so any blend of them is sound.
+DISPARITY_WEIGHTS = {"scales": 0.3, "correction": 0.7, "refinement": 1.5}
+CANDIDATE_WEIGHTS = {"scales": 0.1, "correction": 0.2, "refinement": 0.02}
 CELL_PIXELS = ((1, 1), (2, 2), (0, 2), (3, 1), (1, 3), (2, 0))  # that stand for a cell; the first two are its middle
 # What is narrower than THIN pixels has few of them, yet stops a robot.
 THIN = 9
@@ -19,6 +25,12 @@ THIN_WEIGHT = 3.0
 # A disparity that is too small by more than SEE_THROUGH pixels lets a costmap clear the space of an object.
 SEE_THROUGH = 10
 FAR_OFF = 1e4  # stands in for a truth that is not finite
+
+
+@cache
+def _per_channel(values: tuple[float, ...], device: torch.device) -> Tensor:
+    """Cx1x1. It is copied to the device once, because each copy waits for it."""
+    return torch.tensor(values, device=device).view(-1, 1, 1)
 
 
 def _cross_entropy(logits: Tensor, right: Tensor, weights: Tensor) -> Tensor:
@@ -41,7 +53,8 @@ def confidence_losses(
     losses = {}
     if model.thresnet is not None:
         # ThresNet does not change the estimator, which stays calibrated for users who turn it off.
-        indices = [step % len(TOLERANCES)] if learns else range(len(TOLERANCES))
+        takes_turns = learns and not truth.is_cuda  # a GPU replays one recorded step
+        indices = [step % len(TOLERANCES)] if takes_turns else range(len(TOLERANCES))
         logits = prediction.logits.detach().float()
         each = [
             _threshold_loss(model, match, disparity, logits[:, index], error, index, region[0].step)
@@ -51,11 +64,9 @@ def confidence_losses(
     if not learns:
         return losses
     weights = _weights(disparity, truth, see_through_weight)
-    entropies = [
-        weight * _cross_entropy(logits, error <= tolerance, weights)
-        for logits, tolerance, weight in zip(prediction.logits.unbind(1), TOLERANCES, TOLERANCE_WEIGHTS, strict=True)
-    ]
-    losses["confidence"] = torch.stack(entropies).sum()
+    right = error[:, None] <= _per_channel(TOLERANCES, error.device)
+    all_weights = weights[:, None] * _per_channel(TOLERANCE_WEIGHTS, error.device)
+    losses["confidence"] = sum(TOLERANCE_WEIGHTS) * _cross_entropy(prediction.logits, right, all_weights)
     if "choices" in prediction.parts:
         losses |= _choice_losses(prediction.parts, truth[:, None])
         losses |= _cell_losses(prediction.parts, whole_truth[:, None], see_through_weight)
@@ -96,31 +107,34 @@ def _pixels_of_cells(maps: Tensor) -> Tensor:
     return torch.cat([maps[..., y::CELL, x::CELL] for y, x in CELL_PIXELS], 1)
 
 
-def _cell_losses(parts: dict[str, Tensor], truth: Tensor, see_through_weight: float) -> dict[str, Tensor]:
+def _cell_losses(parts: dict[str, Any], truth: Tensor, see_through_weight: float) -> dict[str, Tensor]:
     truths = _pixels_of_cells(truth)
     solvable = truths.isfinite()
+    middle_is_solvable = solvable[:, :2].all(1, keepdim=True)
     values = truths.nan_to_num(FAR_OFF, FAR_OFF)
-    raw = parts["cell_summary"][:, DISPARITY, None]
-    corrected = parts["cell_disparity"]
 
     def rating_loss(logits: Tensor, disparity: Tensor, tolerances: tuple[float, ...]) -> Tensor:
         """Each cell's logits are to give the share of its pixels that lie within each tolerance."""
         weights = _weights(disparity, truths, see_through_weight)
         total = weights.sum(1, keepdim=True)
-        error = (disparity - truths).abs()
-        right = torch.stack([(weights * (error <= tolerance)).sum(1) for tolerance in tolerances], 1)
+        within = (disparity - truths).abs()[:, None] <= _per_channel(tolerances, truth.device)[..., None]
+        right = (weights[:, None] * within).sum(2)
         return _cross_entropy(logits, right / total.clamp(min=1), total)
 
-    # Rewarding the chance of drawing a good candidate keeps the blend from settling between two surfaces.
-    misses = (raw + parts["cell_offsets"])[:, :, None] - values[:, None, :2]
-    merit = (parts["cell_scores"].softmax(1) * (1 / (1 + misses**2)).mean(2)).sum(1, keepdim=True)
-    losses = {
-        "cell_confidence": 0.5 * rating_loss(parts["cell_logit"], raw, (CELL_TOLERANCE,)),
-        "corrected_confidence": 0.5 * rating_loss(parts["corrected_logit"], corrected.detach(), (CELL_TOLERANCE,)),
-        "correction": 0.5 * weighted_mean((((corrected - values) ** 2 + 0.04).sqrt()).log1p(), solvable),
-        "candidates": 0.2 * weighted_mean(-(merit + 0.02).log(), solvable[:, :2].all(1, keepdim=True)),
-    }
-    if "cell_slope_logits" in parts:
-        slope = _pixels_of_cells(interpolate(corrected.detach(), scale_factor=CELL, mode="bilinear"))
-        losses["slope_confidence"] = 2 * rating_loss(parts["cell_slope_logits"], slope, TOLERANCES)
+    losses = {}
+    for name, (choice, logit) in parts["cell_steps"].items():
+        errors = (((choice.disparity - values) ** 2 + 0.04).sqrt()).log1p()
+        # Rewarding the chance of drawing a good candidate keeps the blend from settling between two surfaces.
+        misses = (choice.base + choice.offsets)[:, :, None] - values[:, None, :2]
+        merit = (choice.scores.softmax(1) * (1 / (1 + misses**2)).mean(2)).sum(1, keepdim=True)
+        losses[f"{name}_disparity"] = DISPARITY_WEIGHTS[name] * weighted_mean(errors, solvable)
+        losses[f"{name}_candidates"] = CANDIDATE_WEIGHTS[name] * weighted_mean(
+            -(merit + 0.02).log(), middle_is_solvable
+        )
+        losses[f"{name}_confidence"] = 0.5 * rating_loss(logit, choice.disparity.detach(), (CELL_TOLERANCE,))
+    if "match_logit" in parts:
+        losses["match_confidence"] = 0.5 * rating_loss(parts["match_logit"], choice.base, (CELL_TOLERANCE,))
+    if "slope_logits" in parts:
+        slope = _pixels_of_cells(interpolate(choice.disparity.detach(), scale_factor=CELL, mode="bilinear"))
+        losses["slope_confidence"] = 2 * rating_loss(parts["slope_logits"], slope, TOLERANCES)
     return losses

@@ -21,6 +21,9 @@ from .cells import CLARITY, DISPARITY, Cells
 
 CHANNELS = 6
 BRIGHTNESS_GAP = 1  # one of them
+# Planes for a least-squares shift of the disparity (Lucas and Kanade), which is the mean PULL over the mean EVIDENCE.
+SHIFT_TERMS = 3
+PULL, EVIDENCE, MISFIT = range(SHIFT_TERMS)
 EXPOSURE_ROW_STEP = 4  # in cells
 
 
@@ -62,30 +65,49 @@ def _column(views: Views, n: int, y: int, x: Lanes, disparity: Lanes, gain: Lane
     return upper + lower, matched_upper + matched_lower, upper - lower, matched_upper - matched_lower
 
 
+@inlined
+def _shift_terms(slopes: tuple[Lanes, ...], gaps: tuple[Lanes, ...]) -> tuple[Lanes, Lanes, Lanes]:
+    """From three slopes of the brightness, and by how much the right view is brighter at each.
+
+    A constant gap is a difference in light. Every textured cell counts about the same, so that no edge rules a window.
+    """
+    mean_slope = (slopes[0] + slopes[1] + slopes[2]) / 3
+    mean_gap = (gaps[0] + gaps[1] + gaps[2]) / 3
+    pull = evidence = misfit = filled(mean_gap, 0)
+    for step in range(3):
+        slope = slopes[step] - mean_slope
+        gap = gaps[step] - mean_gap
+        pull += slope * gap
+        evidence += slope * slope
+        misfit += gap * gap
+    weight = 1 / (evidence + misfit + 4)
+    return weight * pull, weight * evidence, weight * misfit
+
+
 @Stage
 def _compare_views(
-    _worker: int, n: int, y: int, x: Lanes, views: Views, disparities: FloatPlanes, first: int, out: FloatPlanes
-) -> None:
+    _worker: int, n: int, y: int, x: Lanes, views: Views, disparities: FloatPlanes, first: int, out: FloatPlanes,
+    shift_terms: FloatPlanes,
+) -> None:  # fmt: skip
     disparity = read(disparities, (n, DISPARITY, y), x) / 2
     tiny = np.float32(1e-7)
     gain = clamped(filled(disparity, (views.exposures[n, 0, 0] + tiny) / (views.exposures[n, 1, 0] + tiny)), 0.25, 4)
-    left_level = right_level = left_texture = right_texture = misfit = filled(disparity, 0)
-    vertical_texture = vertical_misfit = left_level
-    left, right, _, _ = _column(views, n, 2 * y, beside(finer(x, 2), -1), disparity, gain)
-    for column in range(3):
-        next_left, next_right, left_rise, right_rise = _column(
-            views, n, 2 * y, beside(finer(x, 2), column), disparity, gain
-        )
-        left_texture += magnitude(next_left - left)
-        right_texture += magnitude(next_right - right)
-        misfit += magnitude(next_left - left - next_right + right)
-        left = next_left
-        right = next_right
-        if column < 2:  # within the cell
-            left_level += left
-            right_level += right
-            vertical_texture += magnitude(left_rise) + magnitude(right_rise)
-            vertical_misfit += magnitude(left_rise - right_rise)
+    # Columns 1 and 2 lie within the cell.
+    left0, right0, _, _ = _column(views, n, 2 * y, beside(finer(x, 2), -1), disparity, gain)
+    left1, right1, left_rise1, right_rise1 = _column(views, n, 2 * y, finer(x, 2), disparity, gain)
+    left2, right2, left_rise2, right_rise2 = _column(views, n, 2 * y, beside(finer(x, 2), 1), disparity, gain)
+    left3, right3, _, _ = _column(views, n, 2 * y, beside(finer(x, 2), 2), disparity, gain)
+    left_steps = (left1 - left0, left2 - left1, left3 - left2)
+    right_steps = (right1 - right0, right2 - right1, right3 - right2)
+    left_texture = right_texture = misfit = filled(disparity, 0)
+    for step in range(3):
+        left_texture += magnitude(left_steps[step])
+        right_texture += magnitude(right_steps[step])
+        misfit += magnitude(left_steps[step] - right_steps[step])
+    left_level = left1 + left2
+    right_level = right1 + right2
+    vertical_texture = magnitude(left_rise1) + magnitude(right_rise1) + magnitude(left_rise2) + magnitude(right_rise2)
+    vertical_misfit = magnitude(left_rise1 - right_rise1) + magnitude(left_rise2 - right_rise2)
     brighter = softsign((right_level - left_level) / (right_level + left_level + 64), 0.06)
     texture = left_texture + right_texture + 12
     features = (
@@ -97,15 +119,29 @@ def _compare_views(
         softsign(right_texture, 32),
     )
     write_channels(out, n, first, y, x, features)
+    if len(shift_terms):
+        slopes = (  # per pixel of the full size
+            (left_steps[0] + right_steps[0]) / 4,
+            (left_steps[1] + right_steps[1]) / 4,
+            (left_steps[2] + right_steps[2]) / 4,
+        )
+        gaps = (
+            (right0 + right1 - left0 - left1) / 2,
+            (right_level - left_level) / 2,
+            (right2 + right3 - left2 - left3) / 2,
+        )
+        write_channels(shift_terms, n, 0, y, x, _shift_terms(slopes, gaps))
 
 
 def write_agreement(views: Views, disparities: Tensor, out: Tensor, first: int) -> None:
     """Fills CHANNELS channels of `out` from `first` on, for the cell disparities in the first plane."""
-    _compare_views(out, views, disparities, first, out)
+    _compare_views(out, views, disparities, first, out, out[:0])
 
 
-def agreement_at(views: Views, disparities: Tensor) -> Tensor:
-    """The CHANNELS alone."""
-    cues = disparities.new_empty(len(disparities), CHANNELS, *disparities.shape[2:])
-    write_agreement(views, disparities, cues, 0)
-    return cues
+def agreement_at(views: Views, disparities: Tensor) -> tuple[Tensor, Tensor]:
+    """The CHANNELS alone, and the SHIFT_TERMS."""
+    batch, _, height, width = disparities.shape
+    cues = disparities.new_empty(batch, CHANNELS, height, width)
+    shift_terms = disparities.new_empty(batch, SHIFT_TERMS, height, width)
+    _compare_views(cues, views, disparities, 0, cues, shift_terms)
+    return cues, shift_terms

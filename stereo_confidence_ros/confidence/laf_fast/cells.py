@@ -20,6 +20,7 @@ DISPARITY_CHANNELS = 14
 IMAGE_CHANNELS = 6
 # Planes of `Cells.summary`.
 DISPARITY, HALF_SIZE_DISPARITY, BRIGHTNESS = range(3)
+ALTERNATIVE = HALF_SIZE_DISPARITY  # the correction takes any second opinion in this plane
 CLARITY = 4  # the cost channel that says how clear the cell's clearest match is
 HALF_SIZE_MARGIN = 6  # the one with the mean margin of the half-size match
 
@@ -128,7 +129,7 @@ def _pool_image(_worker: int, n: int, y: int, x: Lanes, image: Images, cells: Ce
 
 
 @inlined
-def _steps(summary: FloatPlanes, n: int, plane: int, y: int, x: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+def steps_around(summary: FloatPlanes, n: int, plane: int, y: int, x: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """How far the cells to the left, to the right, above and below exceed this one."""
     own = read(summary, (n, plane, y), x)
     return (
@@ -141,8 +142,8 @@ def _steps(summary: FloatPlanes, n: int, plane: int, y: int, x: Lanes) -> tuple[
 
 @Stage
 def _compare_cells(_worker: int, n: int, y: int, x: Lanes, cells: Cells) -> None:
-    left, right, above, below = _steps(cells.summary, n, DISPARITY, y, x)
-    half_left, half_right, half_above, half_below = _steps(cells.summary, n, HALF_SIZE_DISPARITY, y, x)
+    left, right, above, below = steps_around(cells.summary, n, DISPARITY, y, x)
+    half_left, half_right, half_above, half_below = steps_around(cells.summary, n, HALF_SIZE_DISPARITY, y, x)
     features = (
         softsign(right, 1),
         softsign(below, 1),
@@ -153,16 +154,16 @@ def _compare_cells(_worker: int, n: int, y: int, x: Lanes, cells: Cells) -> None
         softsign(magnitude(half_left + half_right) + magnitude(half_above + half_below), 4),
     )
     write_channels(cells.shape, n, DISPARITY_CHANNELS - len(features), y, x, features)
-    _, brighter_right, _, brighter_below = _steps(cells.summary, n, BRIGHTNESS, y, x)
+    _, brighter_right, _, brighter_below = steps_around(cells.summary, n, BRIGHTNESS, y, x)
     edges = (softsign(magnitude(brighter_right), 8), softsign(magnitude(brighter_below), 8))
     write_channels(cells.texture, n, IMAGE_CHANNELS - len(edges), y, x, edges)
 
 
-def describe_cells(match: Match, cost_channels: int, image_channels: int) -> Cells:
-    """Channels beyond COST_CHANNELS and IMAGE_CHANNELS are left for the caller to fill."""
+def describe_cells(match: Match, cost_channels: int, shape_channels: int, image_channels: int) -> Cells:
+    """Channels beyond COST_CHANNELS, DISPARITY_CHANNELS and IMAGE_CHANNELS are left for the caller to fill."""
     batch, height, width = match.disparity.shape
     size = (-(-height // CELL), -(-width // CELL))
-    channels = (BRIGHTNESS + 1, cost_channels, DISPARITY_CHANNELS, image_channels)
+    channels = (BRIGHTNESS + 1, cost_channels, shape_channels, image_channels)
     cells = Cells(*(match.disparity.new_empty(batch, count, *size) for count in channels))
     _pool_matches(cells.summary, arrays_of(match), arrays_of(match.halved), cells)
     _pool_image(cells.summary, match.image, cells)

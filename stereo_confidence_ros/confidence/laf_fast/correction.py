@@ -7,16 +7,17 @@ from typing import Annotated, Any, NamedTuple
 
 from torch import Tensor, nn
 
-from ...kernels.nn.fused import blended, concatenate, logistic
+from ...kernels.nn.fused import concatenate, logistic
 from ...kernels.runtime.jit import inlined
 from ...kernels.simd.arrays import FloatMaps, FloatPlanes
 from ...kernels.simd.pixels import column_numbers, lookup, read, write
 from ...kernels.simd.stage import Stage, magnitude, softsign
 from ...kernels.simd.vector import Lanes, filled, minimum
 from ...networks.layers import Convolution, blocks, convolutions
-from .cells import BRIGHTNESS, CELL, DISPARITY, HALF_SIZE_DISPARITY
+from .cells import ALTERNATIVE, BRIGHTNESS, CELL, DISPARITY
+from .choice import Choice, choose
 
-CANDIDATES = 8  # its own, the half-size match's, one per direction, and one between each two opposite directions
+CANDIDATES = 8  # its own, the alternative, one per direction, and one between each two opposite directions
 CUES = 24
 HIDDEN = 16
 TRUST = BRIGHTNESS + 1  # the plane that is added to the summary
@@ -33,11 +34,7 @@ class _Proposals(NamedTuple):
 
 
 class Corrected(NamedTuple):
-    """Each is N x channels x h x w."""
-
-    disparity: Tensor
-    offsets: Tensor  # of the candidates
-    scores: Tensor
+    choice: Choice
     features: Tensor  # of the last hidden layer
     context: Tensor  # the further outputs that were asked for
 
@@ -116,15 +113,15 @@ def _propose(
     _worker: int, n: int, y: int, x: Lanes, cells: FloatPlanes, rows: Walks, columns: Walks, out: _Proposals
 ) -> None:
     offsets, cues = out
-    half_size = read(cells, (n, HALF_SIZE_DISPARITY, y), x) - read(cells, (n, DISPARITY, y), x)
-    write(offsets, (n, 0, y), x, filled(half_size, 0))
-    write(offsets, (n, 1, y), x, half_size)
+    alternative = read(cells, (n, ALTERNATIVE, y), x) - read(cells, (n, DISPARITY, y), x)
+    write(offsets, (n, 0, y), x, filled(alternative, 0))
+    write(offsets, (n, 1, y), x, alternative)
     _propose_along(rows, 0, n, y, x, out)
     _propose_along(columns, 1, n, y, x, out)
     along_row = read(offsets, (n, 4, y), x)
     along_column = read(offsets, (n, 7, y), x)
     write(cues, (n, 20, y), x, read(cells, (n, TRUST, y), x))
-    write(cues, (n, 21, y), x, softsign(half_size, 2))
+    write(cues, (n, 21, y), x, softsign(alternative, 2))
     write(cues, (n, 22, y), x, softsign(magnitude(along_row - along_column), 2))
     # A step up to the right hides a strip as wide as the step is high.
     step = read(rows, (n, 1, OFFSET, y), x) - read(rows, (n, 0, OFFSET, y), x)
@@ -134,7 +131,6 @@ def _propose(
 class Correction(nn.Module):
     def __init__(self, features: int, context: int) -> None:
         super().__init__()
-        self._context = context
         self.network = blocks([Convolution(features + CUES, 24, 1), *convolutions(24, HIDDEN, (3, 3))])
         self.last = Convolution(HIDDEN, CANDIDATES + 1 + context, 1)
         nn.init.normal_(self.last.weight, std=0.05)
@@ -147,6 +143,5 @@ class Correction(nn.Module):
         _propose(cells, cells, rows, _walk(cells), proposals)
         hidden = self.network(concatenate([features, proposals.cues.to(features.dtype)]))
         outputs = self.last(hidden).float().contiguous()
-        scores, _, context = outputs.split([CANDIDATES, 1, self._context], 1)
-        disparity = blended(summary[:, DISPARITY, None], proposals.offsets, outputs)
-        return Corrected(disparity, proposals.offsets, scores, hidden, context)
+        choice = choose(summary[:, DISPARITY, None], proposals.offsets, outputs)
+        return Corrected(choice, hidden, outputs[:, CANDIDATES + 1 :])

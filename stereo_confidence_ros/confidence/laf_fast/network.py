@@ -1,123 +1,75 @@
 """`laf_fast`: LAF-Net on cells of 4x4 pixels, then a correction of the disparity and a head at full size."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
-
-import torch
-from torch import Tensor, nn
+from typing import Any
 
 from ...kernels.nn.fused import concatenate
-from ...matching import Match, Needs
-from ...networks.layers import Block, Convolution
-from ..estimator import TOLERANCES, WHOLE, Estimator, Prediction, Region
+from ...matching import Match
 from ..laf import LafConfig, LAFNet
-from . import agreement, correction, pixel_cues, repetition, rows
+from . import agreement, correction, pixel_cues, repetition, rows, scales
+from .cell_estimator import CellEstimator, RatedCells
 from .cells import BRIGHTNESS, COST_CHANNELS, DISPARITY_CHANNELS, IMAGE_CHANNELS, arrays_of, describe_cells
 from .doubt import doubt_of_strips
 from .pixel_cues import Surroundings
-from .pixel_head import CONTEXT, PixelHead
+from .pixel_head import PixelHead
+from .refinement import Refinement
+
+# Where each further group of cost channels begins.
+FIRST_AGREEMENT = COST_CHANNELS
+FIRST_REPETITION = FIRST_AGREEMENT + agreement.CHANNELS
+FIRST_QUARTER = FIRST_REPETITION + repetition.CHANNELS
 
 REAL_TIME = LafConfig(
-    cost=COST_CHANNELS,
-    disparity=DISPARITY_CHANNELS,
-    image=IMAGE_CHANNELS,
+    cost=FIRST_QUARTER + scales.COST_CHANNELS,
+    disparity=DISPARITY_CHANNELS + scales.SHAPE_CHANNELS,
+    image=IMAGE_CHANNELS + rows.CHANNELS,
     steps=2,
     width=16,
     branch_kernels=(1,),
     attention_kernels=(1,),
     fusion_kernels=(1,),
     scale_kernels=(1,),
-    predictor_kernels=(3, 1),
-    pyramid=(32, 48, 48),
-)
-VERIFYING = replace(
-    REAL_TIME, cost=COST_CHANNELS + agreement.CHANNELS + repetition.CHANNELS, image=IMAGE_CHANNELS + rows.CHANNELS
+    predictor_kernels=(1, 1),
+    pyramid=(32, 48, 64),
 )
 
 
-class Verification(nn.Module):
-    """Rates the corrected cells again, now that the right view can be asked about their new disparity."""
+class FastLaf(CellEstimator):
+    """Keywords replace fields of the `LafConfig`."""
 
-    def __init__(self) -> None:
+    def __init__(self, **switches: Any) -> None:
         super().__init__()
-        self.evidence = Block(Convolution(agreement.CHANNELS, 8, 3))
-        self.mix = Block(Convolution(correction.HIDDEN + 8, 24, 1))
-        self.last = Convolution(24, CONTEXT + len(TOLERANCES), 1)
-        nn.init.normal_(self.last.weight, std=0.1)
-
-    def forward(self, features: Tensor, cues: Tensor) -> tuple[Tensor, Tensor]:
-        """The pixel head's context, and the log-odds that the slope through the cells is within each tolerance."""
-        outputs = self.last(self.mix(concatenate([features, self.evidence(cues)]))).float().contiguous()
-        context, slope_logits = outputs.split([CONTEXT, len(TOLERANCES)], 1)
-        return context, slope_logits
-
-
-class _RatedCells(NamedTuple):
-    surroundings: Surroundings
-    context: Tensor  # its first plane is the log-odds that the corrected disparity is right
-    slope_logits: Tensor
-    doubt: Tensor
-    parts: dict[str, Tensor]  # for the losses
-
-
-class FastLaf(Estimator):
-    """Other keywords replace fields of the `LafConfig`.
-
-    `verify` adds the cues of what was not measured, and the shortcut for smooth and sure cells.
-    Release 0.1.0 had neither.
-    """
-
-    needs = Needs(halved=True)
-
-    def __init__(self, verify: bool = True, **switches: Any) -> None:
-        super().__init__()
-        self._inputs = VERIFYING if verify else REAL_TIME
-        config = replace(self._inputs, **switches)
+        config = replace(REAL_TIME, **switches)
         self.network = LAFNet(config)
-        self.correction = correction.Correction(config.width, 0 if verify else CONTEXT)
-        self.verification = Verification() if verify else None
-        self.head = PixelHead(pixel_cues.CUES if verify else pixel_cues.OWN_CUES)
+        self.chooser = scales.ScaleChooser(config.width)
+        self.correction = correction.Correction(config.width, 1)
+        self.refinement = Refinement(correction.HIDDEN)
+        self.head = PixelHead(pixel_cues.CUES)
 
-    def _rate_cells(self, match: Match) -> _RatedCells:
+    def rate_cells(self, match: Match) -> RatedCells:
         assert match.halved is not None, "match with Needs(halved=True)"
-        cells = describe_cells(match, self._inputs.cost, self._inputs.image)
-        if self.verification is not None:
-            views = agreement.views_of(match, cells)
-            agreement.write_agreement(views, cells.summary, cells.cost, COST_CHANNELS)
-            repetition.write_repetition(match, cells.summary, cells.cost, COST_CHANNELS + agreement.CHANNELS)
-            strips = rows.write_row_structure(match.image, cells.texture, IMAGE_CHANNELS)
+        cells = describe_cells(match, REAL_TIME.cost, REAL_TIME.disparity, REAL_TIME.image)
+        views = agreement.views_of(match, cells)
+        agreement.write_agreement(views, cells.summary, cells.cost, FIRST_AGREEMENT)
+        repetition.write_repetition(match, cells.summary, cells.cost, FIRST_REPETITION)
+        scale_offsets = scales.write_scales(match.halved, cells, FIRST_QUARTER)
+        strips = rows.write_row_structure(match.image, cells.texture, IMAGE_CHANNELS)
+        brightness = cells.summary[:, BRIGHTNESS, None]
+
         logit, features = self.network([cells.cost, cells.shape, cells.texture])
-        corrected = self.correction(cells.summary, logit, features)
-        parts = {
-            "cell_summary": cells.summary,
-            "cell_logit": logit,
-            "cell_disparity": corrected.disparity,
-            "cell_offsets": corrected.offsets,
-            "cell_scores": corrected.scores,
+        chosen = self.chooser(cells.summary, scale_offsets, features)
+        summary = concatenate([chosen.disparity.detach(), chosen.base, brightness])
+        corrected = self.correction(summary, logit, features)
+        refined = self.refinement(views, corrected.choice.disparity, corrected.context, corrected.features)
+
+        final_logit = refined.context[:, :1]
+        planes = concatenate([refined.choice.disparity, brightness, final_logit]).detach().contiguous()
+        surroundings = Surroundings(arrays_of(match), match.halved.disparity, planes, strips.cues)
+        doubt = doubt_of_strips(cells.cost, refined.agreement, strips)
+        steps = {
+            "scales": (chosen, logit),
+            "correction": (corrected.choice, corrected.context),
+            "refinement": (refined.choice, final_logit),
         }
-        if self.verification is not None:
-            cues = agreement.agreement_at(views, corrected.disparity.detach().contiguous())
-            context, slope_logits = self.verification(corrected.features, cues)
-            strip_cues = strips.cues
-            doubt = doubt_of_strips(cells.cost, cues, strips)
-            parts["cell_slope_logits"] = slope_logits
-        else:
-            # Reads repeat an array's edge, so one column of zeros says "no structure", "no doubt" and "not sure".
-            context = corrected.context
-            doubt = torch.zeros(len(context), 1, 1, device=context.device)
-            strip_cues = torch.zeros(len(context), rows.STRIP_CUES, 1, 1, device=context.device)
-            slope_logits = torch.zeros(len(context), len(TOLERANCES), 1, 1, device=context.device)
-        parts["corrected_logit"] = context[:, :1]
-        planes = concatenate([corrected.disparity, cells.summary[:, BRIGHTNESS, None], context[:, :1]])
-        surroundings = Surroundings(arrays_of(match), match.halved.disparity, planes.detach().contiguous(), strip_cues)
-        return _RatedCells(surroundings, context, slope_logits, doubt, parts)
-
-    def forward(self, match: Match, region: Region = WHOLE) -> Prediction:
-        """Without the fixed rules of `doubt`, which training would learn to undo."""
-        cells = self._rate_cells(match)
-        disparity, logits, pixel_parts = self.head(cells.surroundings, cells.context, region)
-        return Prediction(disparity, logits, cells.parts | pixel_parts)
-
-    def estimate(self, match: Match, tolerance: int) -> tuple[Tensor, Tensor]:
-        cells = self._rate_cells(match)
-        return self.head.estimate(cells.surroundings, cells.context, cells.slope_logits, cells.doubt, tolerance)
+        parts = {"cell_steps": steps, "slope_logits": refined.slope_logits}
+        return RatedCells(surroundings, refined.context, refined.slope_logits, doubt, parts)

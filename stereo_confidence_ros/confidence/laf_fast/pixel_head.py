@@ -15,18 +15,19 @@ from ...kernels.runtime.jit import inlined
 from ...kernels.simd.arrays import FloatMaps, FloatPlanes, FloatVector
 from ...kernels.simd.masks import all_lanes
 from ...kernels.simd.pixels import coarser, read, read_planes, write
-from ...kernels.simd.stage import Stage, clamped, magnitude
+from ...kernels.simd.stage import Stage, clamped
 from ...kernels.simd.vector import Lanes, maximum, where
 from ...networks.layers import Convolution, mix_planes, prepare_for_inference
 from ..estimator import TOLERANCES, Region
 from ..planes import write_channels
 from .cells import CELL
-from .pixel_cues import CHOICES, CUES, OWN_CUES, Surroundings, describe_pixel, slope_through_cells
+from .pixel_cues import CHOICES, CUES, LOGIT, OWN_CUES, Surroundings, describe_pixel, slope_through_cells
 
 CONTEXT = 15  # features of its cell that each pixel gets
 HIDDEN = 16
 OUTPUTS = CHOICES + 2  # for one tolerance: the scores, a change of the pixel's own disparity, and the rating
-# A cell skips the head if the log-odds that its slope is right within 2 pixels lie further than this from zero.
+# A cell skips the head if the log-odds that its slope is right lie further than SURE_LOGIT from zero. They are those
+# for 2 pixels, or for the tolerance in use if that is finer.
 SURE_TOLERANCE = TOLERANCES.index(2.0)
 SURE_LOGIT = 3.0
 
@@ -81,7 +82,13 @@ def _decide(
     rating: _Rating, disparities: FloatMaps, logits: FloatMaps,
 ) -> None:  # fmt: skip
     cell = coarser(x, 0, 4)
-    sure = magnitude(read(rating.slope_logits, (n, SURE_TOLERANCE, y // CELL), cell)) > rating.sure_logit
+    right = read(rating.slope_logits, (n, min(rating.tolerance, SURE_TOLERANCE), y // CELL), cell)
+    # At an edge or a pole the slope is wrong, but the cell's own disparity may well be right.
+    hope = maximum(
+        read(rating.slope_logits, (n, SURE_TOLERANCE, y // CELL), cell),
+        read(surroundings.cells, (n, LOGIT, y // CELL), cell),
+    )
+    sure = maximum(right, 0 - hope) > rating.sure_logit
     disparity = slope_through_cells(surroundings.cells, n, y, x)
     logit = read(rating.slope_logits, (n, rating.tolerance, y // CELL), cell)
     if not all_lanes(sure):

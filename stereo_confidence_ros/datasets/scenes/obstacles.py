@@ -177,9 +177,11 @@ class _Canvas:
         outline = self._object(self._place())
         self._draw(outline, self._paint(0.25), self._in_front(outline))
 
-    def pole(self) -> None:
-        outline = _box(self._place(), (self._spread(2, 14), self._spread(100, 600)), 0.3 * self._tilt(0.2))
-        self._draw(outline, self._paint(0.5), self._in_front(outline), slant=0.01)
+    def poles(self) -> None:
+        """Unlike a fence's bars, each has its own look and depth."""
+        for _ in range(self._chance.randint(1, 5)):
+            outline = _box(self._place(), (self._spread(2, 14), self._spread(100, 600)), 0.3 * self._tilt(0.2))
+            self._draw(outline, self._paint(0.4), self._in_front(outline), slant=0.01)
 
     def too_near(self) -> None:
         """Often at the left edge, where the right camera does not see it at all."""
@@ -238,7 +240,7 @@ _KINDS = {
     _Canvas.tiles: 1.0,
     _Canvas.too_near: 4.0,
     _Canvas.panel: 2.0,
-    _Canvas.pole: 3.0,
+    _Canvas.poles: 4.0,
     _Canvas.right_view_covered: 1.0,
     _Canvas.black_borders: 0.5,
 }

@@ -100,17 +100,25 @@ _FAULTS = {
 }
 
 
+def _wear_pair(chance: random.Random, pair: np.ndarray) -> None:
+    """Changes uint8 2xCxHxW views in place."""
+    drawn = chance.choices(list(_FAULTS), list(_FAULTS.values()), k=chance.choice([1, 1, 1, 2]))
+    views = [np.ascontiguousarray(view.transpose(1, 2, 0).squeeze(), np.float32) for view in pair]
+    for fault in _FAULTS:
+        if fault in drawn:
+            fault(chance, views)
+    for side, view in enumerate(views):
+        pair[side] = np.atleast_3d(_as_bytes(view)).transpose(2, 0, 1)
+
+
 def wear_out(chance: random.Random, pairs: Pairs, share: float) -> Pairs:
     """Gives about `share` of the pairs one fault, or now and then two."""
-    sides = [pairs.left.clone(), pairs.right.clone()]
-    for number in range(len(pairs.truth)):
-        if chance.random() >= share:
-            continue
-        drawn = chance.choices(list(_FAULTS), list(_FAULTS.values()), k=chance.choice([1, 1, 1, 2]))
-        views = [side[number].permute(1, 2, 0).squeeze(2).float().contiguous().cpu().numpy() for side in sides]
-        for fault in _FAULTS:
-            if fault in drawn:
-                fault(chance, views)
-        for side, view in zip(sides, views, strict=True):
-            side[number] = torch.from_numpy(np.atleast_3d(_as_bytes(view))).permute(2, 0, 1)
-    return Pairs(sides[0], sides[1], pairs.truth)
+    chosen = [number for number in range(len(pairs.truth)) if chance.random() < share]
+    if not chosen:
+        return pairs
+    views = torch.stack([pairs.left, pairs.right], 1)
+    worn = views[chosen].cpu()  # all at once, because each copy waits for a GPU
+    for pair in worn.numpy():
+        _wear_pair(chance, pair)
+    views[chosen] = worn.to(views.device)
+    return Pairs(views[:, 0].contiguous(), views[:, 1].contiguous(), pairs.truth)
