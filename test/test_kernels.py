@@ -43,7 +43,7 @@ def test_stages_repeat_the_edge_and_write_every_pixel(size):
 def test_an_enlarged_disparity_follows_slopes_and_keeps_edges(factor):
     y, x = np.indices((48, 96), np.float32)
     truth = 0.3 * y - 0.1 * x + 20 + 30 * (x >= 48)
-    small = torch.from_numpy(truth.reshape(48 // factor, factor, -1, factor).mean((1, 3)) / factor)
+    small = torch.from_numpy(truth.reshape(48 // factor, factor, -1, factor).mean((1, 3)) / factor).float()
     error = np.abs(upsample_disparity(small[None], factor, truth.shape)[0].numpy() - truth)
     assert error[8:-8, 8:40].max() < 1e-4 and error[8:-8, 56:-8].max() < 1e-4
     assert error.max() < 0.2 * factor
