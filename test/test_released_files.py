@@ -25,12 +25,13 @@ def test_adapted_weights_give_the_result_that_they_gave():
     assert np.abs(frame.confidence - expected["confidence"]).mean() < 0.005
 
 
-def test_a_checkpoint_resumes(tmp_path):
+@pytest.mark.parametrize("stages", [1, 2], ids=["its recipe", "its recipe with a new stage"])
+def test_a_checkpoint_resumes(tmp_path, stages):
     pytest.importorskip("accelerate")
-    from stereo_confidence_ros.training.runs import train
+    from stereo_confidence_ros.training.runs import train_stages
 
     shutil.copy(RELEASED / "checkpoint.safetensors", tmp_path)
-    paths = train(read_recipe(str(RELEASED / "recipe.yaml")), [], tmp_path, "cpu")
+    paths = train_stages(stages * [read_recipe(str(RELEASED / "recipe.yaml"))], [], tmp_path, "cpu")
     assert weight_format.read(paths[0])[0].steps == 4
     stored = safetensors.torch.load_file(RELEASED / "checkpoint.safetensors")
     model = load_model("sgm", "laf_fast", tmp_path)

@@ -86,7 +86,11 @@ def train_stages(
     """Each stage starts from the one before it. The last writes into `out`, and the others into folders there."""
     *earlier, last = stages
     refuse_to_replace(list(_weight_paths(last, out).values()), overwrite)
-    for stage, folder in zip(earlier, _stage_folders(len(stages), out), strict=False):
+    folders = _stage_folders(len(stages), out)
+    if (out / CHECKPOINT).exists() and not folders[0].exists():
+        # This run began when its recipe had only the first stage, and it ends as it began.
+        return train(stages[0], data, out, device, start_from, overwrite)
+    for stage, folder in zip(earlier, folders, strict=False):
         if not _is_finished(stage, data, folder, start_from):
             train(stage, data, folder, device, start_from, overwrite, place=out)
         start_from = folder
