@@ -37,7 +37,8 @@ import torch
 from stereo_confidence_ros.matching import Needs, load_matcher
 
 left, right = torch.randint(256, (2, 1, 37, 91), dtype=torch.uint8, device="cuda")
-load_matcher("sgm").matcher(Needs(curve=True, halved=True))(left, right, -5, 48).disparity.cpu()
+needs = Needs(curve=True, halved=True, narrowed=True)
+load_matcher("sgm").matcher(needs)(left, right, -5, 48).disparity.cpu()
 """
 RUN_PIPELINE = """
 import numpy as np

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from reference_sgm import textured_pair
+from reference_sgm import layered_pair, textured_pair
 
 from stereo_confidence_ros import Settings, StereoCamera, StereoPipeline
 from stereo_confidence_ros.datasets.scenes import RandomGenerator, photograph, render_scenes
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 
 def assert_same_match(name, height, width, first, count, needs):
-    pairs = [textured_pair(height, width, first + count // 3, seed) for seed in range(2)]
+    pairs = [layered_pair(height, width, first, count, seed) for seed in range(2)]
     views = [torch.from_numpy(np.stack(side)) for side in zip(*pairs, strict=True)]
     matcher = load_matcher(name).matcher(needs)
     on_cpu = matcher(*views, first, count)
@@ -46,6 +46,7 @@ def test_every_range_equals_the_cpu():
 def test_awkward_sizes_equal_the_cpu(name, count):
     for height, width, first in [(479, 631, 0), (101, 67, -40), (1, 1, 0), (3, 200, 70), (153, 5, -1024), (9, 8192, 3)]:
         assert_same_match(name, height, width, first, count, Needs(curve=True, halved=name == "sgm"))
+        assert_same_match(name, height, width, first, count, Needs(curve=True, halved=True, narrowed=True))
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ import numba
 import numpy as np
 import pytest
 import torch
-from reference_sgm import reference_planes, textured_pair
+from reference_sgm import assert_narrowed_like_the_reference, layered_pair, reference_planes, textured_pair
 
 pytest.importorskip("numba_cuda")
 
@@ -133,6 +133,15 @@ def test_the_matcher_equals_the_reference(name, height, width, first, count, arc
         cues, curve = reference_planes(*pair, PROFILES[name], first, count)
         np.testing.assert_array_equal(match.cues[number], cues)
         np.testing.assert_array_equal(match.curve[number], curve)
+
+
+@pytest.mark.parametrize(("height", "width", "first", "count"), [(19, 200, -3, 65), (8, 130, 0, 48)])
+def test_a_narrowed_search_equals_the_reference(height, width, first, count):
+    pairs = [layered_pair(height, width, first, count, seed) for seed in range(2)]
+    views = [torch.from_numpy(np.stack(side)) for side in zip(*pairs, strict=True)]
+    with emulated_gpu(HOPPER):
+        match = load_matcher("sgm").matcher(Needs(curve=True, halved=True, narrowed=True))(*views, first, count)
+    assert assert_narrowed_like_the_reference(match, PROFILES["sgm"]) < 0.9
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

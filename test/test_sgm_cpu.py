@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from reference_sgm import reference_planes, textured_pair
+from reference_sgm import assert_narrowed_like_the_reference, layered_pair, reference_planes, textured_pair
 
+from stereo_confidence_ros.datasets.scenes import RandomGenerator, photograph
+from stereo_confidence_ros.datasets.scenes.poles import POLE_RANGE, render_poles
 from stereo_confidence_ros.matching import Needs, load_matcher
 from stereo_confidence_ros.matching.profile import PROFILES
 
@@ -41,6 +43,29 @@ def test_every_range_equals_the_reference(count):
 )
 def test_awkward_sizes_equal_the_reference(name, height, width, first, count):
     assert_equals_reference(name, height, width, first, count, curve=True)
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "first", "count"),
+    [(139, 331, 0, 128), (70, 257, -7, 65), (33, 700, 3, 300), (2, 129, 0, 48), (1, 1, 0, 64), (66, 64, -1024, 32)],
+)
+def test_a_narrowed_search_equals_the_reference(height, width, first, count):
+    views = map(np.stack, zip(*(layered_pair(height, width, first, count, seed) for seed in range(2)), strict=True))
+    result = match("sgm", *views, first, count, curve=True, halved=True, narrowed=True)
+    assert assert_narrowed_like_the_reference(result, PROFILES["sgm"]) < 0.9
+
+
+def test_a_narrowed_search_keeps_the_thin_poles_that_a_full_one_finds():
+    rng = RandomGenerator.seeded(7)
+    pairs, poles = render_poles(rng, 12, (160, 384), 3)
+    left, right, truth = photograph(rng, pairs)
+    views = [view[:, 1].contiguous().numpy() for view in (left, right)]
+    found = []
+    for narrowed in (False, True):
+        disparity = match("sgm", *views, 0, POLE_RANGE, halved=True, narrowed=narrowed).disparity
+        found.append(((disparity - truth).abs() < 1.5)[poles].sum())
+    assert found[0] > 1000
+    assert found[1] > 0.93 * found[0]
 
 
 def test_threads_and_batches_do_not_change_the_result():

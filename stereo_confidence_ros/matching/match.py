@@ -10,10 +10,10 @@ import torch
 TOP_K = 7
 MAX_COST = 511
 
-# Planes of `Match.cues`. Winners count from `min_disparity`.
+# Planes of `Match.cues`. Winners count from `min_disparity`. A disparity that was not searched costs MAX_COST.
 WINNER = 0  # the disparity of lowest cost; the lowest of a tie
 BEST = 1  # its cost
-BELOW = 2  # the costs of its two neighbours; at an end of the range, both are the one that exists
+BELOW = 2  # the costs of its two neighbours; if only one was searched, both are that one
 ABOVE = 3
 RIVAL = 4  # the lowest cost more than one disparity from the winner
 RIGHT_WINNER = 5  # the winner of the right pixel that this pixel matches, read off the same volume
@@ -55,6 +55,7 @@ class Needs:
     curve: bool = False
     halved: bool = False
     colour: bool = False
+    narrowed: bool = False  # this one saves time: the full size searches only where the half-size match points
 
 
 class Matcher(Protocol):

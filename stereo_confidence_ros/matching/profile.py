@@ -15,8 +15,11 @@ from ..kernels.simd.vector import Lanes, maximum
 CENSUS_REACH = 3  # no census offset is longer
 BAND_ROWS = 64
 LEAD_IN_ROWS = 12
+TILE_COLUMNS = BAND_ROWS
+GROUP = 4  # neighbouring disparities that a tile searches together or not at all
 
 JumpPenalties = Annotated[Any, "uint8", "N axes H+1 W+2"]
+SearchedGroups = Annotated[Any, "uint8", "N*bands groups tiles"]  # 1 or 0; if it is empty, all are searched
 
 
 @dataclass(frozen=True)

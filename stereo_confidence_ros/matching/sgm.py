@@ -6,12 +6,12 @@ from importlib import import_module
 
 import torch
 
-from ..kernels.runtime.branches import side_by_side
 from ..kernels.simd.arrays import CuePlanes, FloatMaps
 from ..kernels.simd.pixels import read, write
 from ..kernels.simd.stage import Stage
 from ..kernels.simd.vector import Lanes, maximum
 from .match import ABOVE, BELOW, BEST, CUE_COUNT, CURVE_COUNT, WINNER, Match, Needs
+from .narrowing import SMALLEST_RANGE, searched_groups
 from .profile import Profile
 from .scaling import downsample, scaled_search
 
@@ -48,11 +48,12 @@ class Sgm:
 
     def __call__(self, left: torch.Tensor, right: torch.Tensor, min_disparity: int, disparity_range: int) -> Match:
         codes = (self._encode(left), self._encode(right)) if self._encode else (left, right)
-        halved, match = side_by_side(
-            left.device,
-            lambda: self.at_half_size(left, right, min_disparity, disparity_range),
-            lambda: self._match(left, right, min_disparity, disparity_range, self._needs.curve, codes),
-        )
+        halved = self.at_half_size(left, right, min_disparity, disparity_range)
+        searched = None
+        # A diagonal path would leave its tile.
+        if halved and self._needs.narrowed and self._profile.axes == 2 and disparity_range > SMALLEST_RANGE:
+            searched = searched_groups(halved, left.shape[1:], min_disparity, disparity_range)
+        match = self._match(left, right, min_disparity, disparity_range, self._needs.curve, codes, searched)
         return replace(match, halved=halved)
 
     def at_half_size(self, left: torch.Tensor, right: torch.Tensor, first: int, count: int) -> Match | None:
@@ -69,10 +70,13 @@ class Sgm:
         count: int,
         with_curve: bool = False,
         codes: tuple[torch.Tensor, torch.Tensor] | None = None,
+        searched: torch.Tensor | None = None,
     ) -> Match:
         batch, height, width = left.shape
         cues = left.new_empty((batch, CUE_COUNT, height, width), dtype=torch.int16)
         curve = left.new_empty((batch, CURVE_COUNT if with_curve else 0, height, width), dtype=torch.int32)
+        if searched is None:
+            searched = left.new_empty(0, 0, 0)
         kernels = import_module(".sgm_cuda" if left.is_cuda else ".sgm_cpu", __package__)
-        kernels.fill_planes(self._profile, left, codes or (left, right), first, count, cues, curve)
+        kernels.fill_planes(self._profile, left, codes or (left, right), first, count, searched, cues, curve)
         return Match(left, right, sub_pixel(cues, first), cues, first, count, curve if with_curve else None)

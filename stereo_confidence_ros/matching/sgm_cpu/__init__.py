@@ -15,7 +15,7 @@ from ...kernels.runtime.cpu import CpuKernel
 from ...kernels.runtime.threads import thread_count
 from ...kernels.simd.arrays import CuePlanes, CurvePlanes, Images
 from ...kernels.simd.transposition import transpose
-from ..profile import LEAD_IN_ROWS, JumpPenalties, Profile, band_rows, jump_penalties
+from ..profile import LEAD_IN_ROWS, JumpPenalties, Profile, SearchedGroups, band_rows, jump_penalties
 from .census_transform import (
     CensusOffsets,
     census_transform,
@@ -30,12 +30,15 @@ from .cost_aggregation import (
     aggregate_rightward,
     aggregate_vertically,
     checkpoint_rightward,
+    leave_tile,
 )
 from .layout import CODE_BYTES, LANES, SEGMENT, Band, Layout, lay_out
+from .runs import find_runs, run_bounds, run_count, runs_length
 from .winner_takes_all import (
     describe_curve,
     find_right_winners,
     find_rivals,
+    reset_keys,
     reset_right_keys,
     winner_takes_all,
     write_planes,
@@ -48,12 +51,14 @@ class _Inputs(NamedTuple):
     census_offsets: CensusOffsets
     jump_penalties: JumpPenalties
     band_rows: int
+    searched: SearchedGroups
 
 
 class _Scratch(NamedTuple):
     memory: Annotated[Any, "uint8", "workers byte_count"]
     words: Annotated[Any, "uint16", "workers word_count"]
     curve_words: Annotated[Any, "uint32", "workers curve_count"]
+    runs: Annotated[Any, "int32", "workers tiles runs_length"]
 
 
 class _Outputs(NamedTuple):
@@ -74,6 +79,7 @@ def _band_kernel(axes: int, encoded: bool, with_curve: bool) -> CpuKernel:
         memory = scratch.memory[worker]
         words = scratch.words[worker]
         curve_words = scratch.curve_words[worker]
+        band_runs = scratch.runs[worker]
         height = out.cues.shape[2]
         count = search.disparities
         bands_per_pair = (height + inputs.band_rows - 1) // inputs.band_rows
@@ -90,24 +96,30 @@ def _band_kernel(axes: int, encoded: bool, with_curve: bool) -> CpuKernel:
             transpose_to_columns(memory, layout, band)
             mark_outside(memory, layout)
             reset_right_keys(words, layout)
+            find_runs(inputs.searched, job, count, band_runs)
 
             for segment in range((layout.width - 1) // SEGMENT):
-                checkpoint_rightward(memory, layout, search, segment)
+                checkpoint_rightward(memory, layout, search, band_runs[segment * SEGMENT // LANES], segment)
             for tile in range(layout.tiles - 1, -1, -1):
+                runs = band_runs[tile]
                 if tile % layout.group == layout.group - 1:
-                    aggregate_vertically(memory, layout, search, band, tile + 1 - layout.group, False, slopes)
-                    aggregate_vertically(memory, layout, search, band, tile + 1 - layout.group, True, slopes)
+                    aggregate_vertically(memory, layout, search, runs, band, tile + 1 - layout.group, False, slopes)
+                    aggregate_vertically(memory, layout, search, runs, band, tile + 1 - layout.group, True, slopes)
                 sums = layout.vertical_sums + tile % layout.group * LANES * layout.slice_pitch
-                for square in range(sums, sums + count * LANES, LANES):
-                    transpose(memory, square, layout.slice_pitch, square, layout.slice_pitch, layout.spare)
+                for run in range(run_count(runs)):
+                    lowest, end = run_bounds(runs, run)
+                    for square in range(sums + lowest * LANES, sums + end * LANES, LANES):
+                        transpose(memory, square, layout.slice_pitch, square, layout.slice_pitch, layout.spare)
+                reset_keys(words, layout, runs, count)
                 for x in range(min((tile + 1) * LANES, layout.width) - 1, tile * LANES - 1, -1):
                     if x == layout.width - 1 or (x + 1) % SEGMENT == 0:
-                        aggregate_rightward(memory, layout, search, x // SEGMENT, slopes)
-                    aggregate_leftward(memory, layout, search, x, slopes)
-                    winner_takes_all(memory, words, layout, count, x, sums + x % LANES * layout.slice_pitch)
+                        aggregate_rightward(memory, layout, search, runs, x // SEGMENT, slopes)
+                    aggregate_leftward(memory, layout, search, runs, x, slopes)
+                    winner_takes_all(memory, words, layout, runs, count, x, sums + x % LANES * layout.slice_pitch)
                     if with_curve:
                         describe_curve(words, curve_words, layout, count, x)
-                    find_rivals(words, layout, count, x)
+                    find_rivals(words, layout, runs, x)
+                leave_tile(memory, search, runs, layout.states)
 
             find_right_winners(words, layout, count, rows)
             write_planes(words, layout.results, layout, band, out.cues[n])
@@ -128,6 +140,7 @@ def fill_planes(
     views: tuple[torch.Tensor, torch.Tensor],
     first: int,
     count: int,
+    searched: torch.Tensor,
     cues: torch.Tensor,
     curve: torch.Tensor,
 ) -> None:
@@ -142,9 +155,11 @@ def fill_planes(
         left.new_empty(workers, layout.byte_count, dtype=torch.uint8),
         left.new_empty(workers, layout.word_count, dtype=torch.uint16),
         left.new_empty(workers, layout.curve_count, dtype=torch.uint32),
+        left.new_empty(workers, layout.tiles, runs_length(count), dtype=torch.int32),
     )
     offsets = _census_offsets(profile, layout.row_pitch)
-    inputs = _Inputs(views[0].contiguous(), views[1].contiguous(), offsets, jump_penalties(profile, left), rows)
+    jumps = jump_penalties(profile, left)
+    inputs = _Inputs(views[0].contiguous(), views[1].contiguous(), offsets, jumps, rows, searched)
     search = Search(first, count, profile.outside_cost, profile.step_penalty)
     kernel = _band_kernel(profile.axes, views[0].ndim == 4, with_curve)
     kernel(jobs, inputs, search, layout, scratch, _Outputs(cues, curve))

@@ -26,8 +26,10 @@ from .layout import (
     column_offset,
     row_offset,
 )
+from .runs import Runs, fill_gaps, run_bounds, run_count
 
 ABSENT = -1  # in place of the offset of a slice
+UNREACHABLE = 255
 
 
 class Search(NamedTuple):
@@ -81,9 +83,25 @@ def _hamming_distance(memory: Bytes, code: tuple[Lanes, ...], other: int, byte_p
 
 
 @inlined
+def _matching_cost(
+    memory: Bytes, layout: Layout, search: Search, pixels: _Pixels, code: tuple[Lanes, ...], disparity: int
+) -> Lanes:
+    column = pixels.x - search.first - disparity
+    if np.uintp(column) < np.uintp(max(layout.width - pixels.span, 0)):  # a negative column becomes a large one
+        return _hamming_distance(memory, code, pixels.right_codes + column * pixels.x_pitch, pixels.byte_pitch)
+    if pixels.span == 0:
+        return filled(code[0], search.outside_cost)
+    column = min(max(column, -LANES), layout.width)
+    outside = wide.load(memory, layout.outside + LANES + column, code[0]) > 0
+    cost = _hamming_distance(memory, code, pixels.right_codes + column * pixels.x_pitch, pixels.byte_pitch)
+    return where(outside, search.outside_cost, cost)
+
+
+@inlined
 def _advance(
-    memory: Bytes, layout: Layout, search: Search, pixels: _Pixels, state: _State, jump: Lanes, slices: _Slices
-) -> None:
+    memory: Bytes, layout: Layout, search: Search, runs: Runs, pixels: _Pixels, state: _State, jump: Lanes,
+    slices: _Slices,
+) -> None:  # fmt: skip
     """One step of SGM's recurrence. `jump` is P2."""
     like = jump
     code = (
@@ -91,69 +109,70 @@ def _advance(
         wide.load(memory, pixels.left_code + pixels.byte_pitch, like),
         wide.load(memory, pixels.left_code + 2 * pixels.byte_pitch, like),
     )
-    unreachable = filled(like, 255)
-    wide.store(memory, state.before + search.disparities * state.pitch, unreachable)
+    unreachable = filled(like, UNREACHABLE)
     lowest_before = wide.load(memory, state.before + (search.disparities + 1) * state.pitch, like)
     lowest = unreachable
-    below = unreachable
-    here = wide.load(memory, state.before, like)
-    columns_inside = np.uintp(max(layout.width - pixels.span, 0))
-    for disparity in range(search.disparities):
-        column = pixels.x - search.first - disparity
-        if slices.costs_known:
-            cost = wide.load(memory, slices.costs + disparity * LANES, like)
-        elif np.uintp(column) < columns_inside:  # a negative column becomes a large one
-            cost = _hamming_distance(memory, code, pixels.right_codes + column * pixels.x_pitch, pixels.byte_pitch)
-        elif pixels.span == 0:
-            cost = filled(like, search.outside_cost)
-        else:
-            column = min(max(column, -LANES), layout.width)
-            outside = wide.load(memory, layout.outside + LANES + column, like) > 0
-            cost = _hamming_distance(memory, code, pixels.right_codes + column * pixels.x_pitch, pixels.byte_pitch)
-            cost = where(outside, search.outside_cost, cost)
-        if not slices.costs_known and slices.costs != ABSENT:
-            wide.store(memory, slices.costs + disparity * LANES, cost)
+    for run in range(run_count(runs)):
+        start, stop = run_bounds(runs, run)
+        wide.store(memory, state.before + stop * state.pitch, unreachable)
+        below = unreachable
+        here = wide.load(memory, state.before + start * state.pitch, like)
+        for disparity in range(start, stop):
+            if slices.costs_known:
+                cost = wide.load(memory, slices.costs + disparity * LANES, like)
+            else:
+                cost = _matching_cost(memory, layout, search, pixels, code, disparity)
+            if not slices.costs_known and slices.costs != ABSENT:
+                wide.store(memory, slices.costs + disparity * LANES, cost)
 
-        above = wide.load(memory, state.before + (disparity + 1) * state.pitch, like)
-        stepped = wide.saturating_add(minimum(below, above), search.step_penalty)
-        penalty = minimum(minimum(here, stepped) - lowest_before, jump)
-        wide.store(memory, state.after + disparity * state.pitch, cost + penalty)
-        lowest = minimum(lowest, cost + penalty)
-        below = here
-        here = above
+            above = wide.load(memory, state.before + (disparity + 1) * state.pitch, like)
+            stepped = wide.saturating_add(minimum(below, above), search.step_penalty)
+            penalty = minimum(minimum(here, stepped) - lowest_before, jump)
+            wide.store(memory, state.after + disparity * state.pitch, cost + penalty)
+            lowest = minimum(lowest, cost + penalty)
+            below = here
+            here = above
 
-        total = cost * slices.cost_weight + penalty
-        if slices.addend != ABSENT:
-            total += wide.load(memory, slices.addend + disparity * LANES, like)
-        if slices.sums != ABSENT:
-            wide.store(memory, slices.sums + disparity * LANES, total)
+            total = cost * slices.cost_weight + penalty
+            if slices.addend != ABSENT:
+                total += wide.load(memory, slices.addend + disparity * LANES, like)
+            if slices.sums != ABSENT:
+                wide.store(memory, slices.sums + disparity * LANES, total)
     wide.store(memory, state.after + (search.disparities + 1) * state.pitch, lowest)
 
 
 @inlined
+def leave_tile(memory: Bytes, search: Search, runs: Runs, state: int) -> None:
+    """A horizontal path must jump to a disparity that the tile before did not search."""
+    fill_gaps(memory, state, runs, search.disparities, filled(wide.counting(np.uint8, LANES), UNREACHABLE))
+
+
+@inlined
 def _advance_to_column(
-    memory: Bytes, layout: Layout, search: Search, x: int, edge: int, state: _State, slices: _Slices
+    memory: Bytes, layout: Layout, search: Search, runs: Runs, x: int, edge: int, state: _State, slices: _Slices
 ) -> None:
     """The step crosses the left edge of the column `edge`."""
     left_code = column_offset(layout, LEFT_CODE, x)
     pixels = _Pixels(x, 0, left_code, column_offset(layout, RIGHT_CODE, 0), COLUMN_PITCH, LANES)
     jump = wide.load(memory, column_offset(layout, JUMP_PENALTY, edge), wide.counting(np.uint8, LANES))
-    _advance(memory, layout, search, pixels, state, jump, slices)
+    _advance(memory, layout, search, runs, pixels, state, jump, slices)
 
 
 @inlined
-def checkpoint_rightward(memory: Bytes, layout: Layout, search: Search, segment: int) -> None:
+def checkpoint_rightward(memory: Bytes, layout: Layout, search: Search, runs: Runs, segment: int) -> None:
     """Follows the rightward path over one segment, only to leave the checkpoint of the next."""
     start = segment * SEGMENT
     checkpoint = layout.checkpoints + segment * layout.slice_pitch
     following = checkpoint + layout.slice_pitch
     for x in range(start, min(start + SEGMENT, layout.width)):
         state = _State(following if x > start else checkpoint, following, LANES)
-        _advance_to_column(memory, layout, search, x, x, state, _Slices(ABSENT, ABSENT, ABSENT, False, 0))
+        _advance_to_column(memory, layout, search, runs, x, x, state, _Slices(ABSENT, ABSENT, ABSENT, False, 0))
+    if (start + SEGMENT) % LANES == 0:
+        leave_tile(memory, search, runs, following)
 
 
 @inlined
-def aggregate_rightward(memory: Bytes, layout: Layout, search: Search, segment: int, slopes: int) -> None:
+def aggregate_rightward(memory: Bytes, layout: Layout, search: Search, runs: Runs, segment: int, slopes: int) -> None:
     """Fills `layout.rightward_sums` for one segment, and uses up its checkpoint."""
     start = segment * SEGMENT
     checkpoint = layout.checkpoints + segment * layout.slice_pitch
@@ -161,21 +180,21 @@ def aggregate_rightward(memory: Bytes, layout: Layout, search: Search, segment: 
         offset = (x - start) * layout.slice_pitch
         sums = _present(layout.rightward_sums + offset)
         slices = _Slices(ABSENT, sums, _present(layout.rightward_costs + offset), False, slopes)
-        _advance_to_column(memory, layout, search, x, x, _State(checkpoint, checkpoint, LANES), slices)
+        _advance_to_column(memory, layout, search, runs, x, x, _State(checkpoint, checkpoint, LANES), slices)
 
 
 @inlined
-def aggregate_leftward(memory: Bytes, layout: Layout, search: Search, x: int, slopes: int) -> None:
+def aggregate_leftward(memory: Bytes, layout: Layout, search: Search, runs: Runs, x: int, slopes: int) -> None:
     """Fills `layout.horizontal_sums` for one column."""
     offset = x % SEGMENT * layout.slice_pitch
     rightward = _present(layout.rightward_sums + offset)
     slices = _Slices(rightward, _present(layout.horizontal_sums), layout.rightward_costs + offset, True, slopes)
-    _advance_to_column(memory, layout, search, x, x + 1, _State(layout.states, layout.states, LANES), slices)
+    _advance_to_column(memory, layout, search, runs, x, x + 1, _State(layout.states, layout.states, LANES), slices)
 
 
 @inlined
 def aggregate_vertically(
-    memory: Bytes, layout: Layout, search: Search, band: Band, first_tile: int, upward: bool, slopes: int
+    memory: Bytes, layout: Layout, search: Search, runs: Runs, band: Band, first_tile: int, upward: bool, slopes: int
 ) -> None:
     """For one group of tiles, the downward paths fill `layout.vertical_sums` and the upward ones add to it.
 
@@ -210,6 +229,10 @@ def aggregate_vertically(
                 state = _State(position, position, layout.state_pitch if slopes > 1 else LANES)
                 weight = 1 if dx == 0 else 0
                 if slope > 0 or (upward and in_band):
-                    _advance(memory, layout, search, pixels, state, jump, _Slices(sums, sums, costs, True, weight))
+                    _advance(
+                        memory, layout, search, runs, pixels, state, jump, _Slices(sums, sums, costs, True, weight)
+                    )
                 else:
-                    _advance(memory, layout, search, pixels, state, jump, _Slices(ABSENT, sums, costs, False, weight))
+                    _advance(
+                        memory, layout, search, runs, pixels, state, jump, _Slices(ABSENT, sums, costs, False, weight)
+                    )

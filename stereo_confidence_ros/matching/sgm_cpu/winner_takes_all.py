@@ -11,6 +11,7 @@ from ...kernels.simd.vector import Lanes, converted, filled, maximum, minimum, w
 from .. import match as planes
 from ..match import MAX_COST, TOP_K
 from .layout import BLOCK, KEY_BITS, LANES, NO_KEY, Band, Bytes, CurveWords, Layout, Words
+from .runs import Runs, fill_gaps, run_bounds, run_count
 
 PART = LANES if FLOAT_LANES == 16 else 16  # rows of a column at a time, so that a loop's values fit the registers
 LOW_BITS = BLOCK - 1
@@ -42,24 +43,34 @@ def reset_right_keys(words: Words, layout: Layout) -> None:
 
 
 @inlined
-def winner_takes_all(memory: Bytes, words: Words, layout: Layout, count: int, x: int, vertical_sums: int) -> None:
+def reset_keys(words: Words, layout: Layout, runs: Runs, count: int) -> None:
+    fill_gaps(words, layout.keys, runs, count, filled(wide.counting(np.uint16, LANES), NO_KEY))
+
+
+@inlined
+def winner_takes_all(
+    memory: Bytes, words: Words, layout: Layout, runs: Runs, count: int, x: int, vertical_sums: int
+) -> None:
     """Also leaves the column's keys in `layout.keys`, and offers them to the pixels of the right view."""
     no_key = filled(wide.counting(np.uint16, LANES), NO_KEY)
     best = no_key
     winner = no_key
     for start in range(0, count, BLOCK):
         lowest_key = no_key
-        low_bits = filled(no_key, 0)
-        right = _right_key_offset(layout, x, start)
-        for offset in range(start * LANES, min(start + BLOCK, count) * LANES, LANES):
-            vertical = converted(wide.load(memory, vertical_sums + offset, no_key), np.uint16)
-            horizontal = converted(wide.load(memory, layout.horizontal_sums + offset, no_key), np.uint16)
-            key = ((vertical + horizontal) << KEY_BITS) | low_bits
-            wide.store(words, layout.keys + offset, key)
-            wide.store(words, right, minimum(wide.load(words, right, no_key), key))
-            lowest_key = minimum(lowest_key, key)
-            low_bits += 1
-            right -= LANES
+        for run in range(run_count(runs)):
+            lowest, end = run_bounds(runs, run)
+            lowest = max(lowest, start)
+            low_bits = filled(no_key, lowest - start)
+            right = _right_key_offset(layout, x, lowest)
+            for offset in range(lowest * LANES, min(start + BLOCK, end) * LANES, LANES):
+                vertical = converted(wide.load(memory, vertical_sums + offset, no_key), np.uint16)
+                horizontal = converted(wide.load(memory, layout.horizontal_sums + offset, no_key), np.uint16)
+                key = ((vertical + horizontal) << KEY_BITS) | low_bits
+                wide.store(words, layout.keys + offset, key)
+                wide.store(words, right, minimum(wide.load(words, right, no_key), key))
+                lowest_key = minimum(lowest_key, key)
+                low_bits += 1
+                right -= LANES
         cost = lowest_key >> KEY_BITS
         winner = where(cost < best, (lowest_key & LOW_BITS) + start, winner)
         best = minimum(best, cost)
@@ -68,25 +79,26 @@ def winner_takes_all(memory: Bytes, words: Words, layout: Layout, count: int, x:
 
 
 @inlined
-def find_rivals(words: Words, layout: Layout, count: int, x: int) -> None:
+def find_rivals(words: Words, layout: Layout, runs: Runs, x: int) -> None:
     """The last key near a winner is the one above it, and the key two before that is the one below."""
-    wide.store(words, layout.keys + count * LANES, filled(wide.counting(np.uint16, LANES), NO_KEY))
     for y in range(0, LANES, PART):
         winner = wide.load(words, _cue_offset(layout, planes.WINNER, x) + y, wide.counting(np.uint16, PART))
         rival = below = above = one_before = two_before = filled(winner, NO_KEY)
-        distance = 1 - winner  # from the disparity below the winner, unsigned
-        for disparity in range(count + 1):
-            key = wide.load(words, layout.keys + disparity * LANES + y, winner)
-            near = distance < 3
-            rival = minimum(rival, where(near, NO_KEY, key))
-            below = where(near, two_before, below)
-            above = where(near, key, above)
-            two_before = one_before
-            one_before = key
-            distance += 1
-        # At an end of the range, both neighbours are the one that exists.
-        below = where(winner > 0, below, above)
-        above = where(winner < count - 1, above, below)
+        for run in range(run_count(runs)):
+            start, stop = run_bounds(runs, run)
+            distance = start + 1 - winner  # from the disparity below the winner, unsigned
+            for disparity in range(start, stop + 1):  # the one at `stop` has NO_KEY
+                key = wide.load(words, layout.keys + disparity * LANES + y, winner)
+                near = distance < 3
+                rival = minimum(rival, where(near, NO_KEY, key))
+                below = where(near, two_before, below)
+                above = where(near, key, above)
+                two_before = one_before
+                one_before = key
+                distance += 1
+        # If only one neighbour was searched, both are that one.
+        below = where(below < NO_KEY, below, above)
+        above = where(above < NO_KEY, above, below)
         wide.store(words, _cue_offset(layout, planes.BELOW, x) + y, below >> KEY_BITS)
         wide.store(words, _cue_offset(layout, planes.ABOVE, x) + y, above >> KEY_BITS)
         wide.store(words, _cue_offset(layout, planes.RIVAL, x) + y, rival >> KEY_BITS)

@@ -34,6 +34,7 @@ def fill_planes(
     views: tuple[torch.Tensor, torch.Tensor],
     first: int,
     count: int,
+    searched: torch.Tensor,
     cues: torch.Tensor,
     curve: torch.Tensor,
 ) -> None:
@@ -54,7 +55,8 @@ def fill_planes(
     volumes = left.new_empty(left.numel() * paths * words_per_lane(pairs) * 32, dtype=torch.uint32)
     kernel = aggregation_kernel(pairs, profile.axes)
     grid = (math.ceil(lines / PATH_WARPS), families, batch)
-    launch(kernel, grid, 32 * PATH_WARPS, left_codes, right_codes, jumps, geometry, profile.step_penalty, volumes)
+    inputs = (left_codes, right_codes, jumps, searched)
+    launch(kernel, grid, 32 * PATH_WARPS, *inputs, geometry, profile.step_penalty, volumes)
 
     kernel = winner_kernel(pairs, paths, curve.numel() > 0)
     right_key_bytes = 4 * (width + 64 * pairs)

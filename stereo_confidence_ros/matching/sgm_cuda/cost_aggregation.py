@@ -11,10 +11,11 @@ from numba import cuda
 from ...kernels.runtime.cuda import cuda_kernel
 from ...kernels.runtime.jit import inlined
 from ...kernels.simd import warp
-from ..profile import LEAD_IN_ROWS
+from ..profile import GROUP, LEAD_IN_ROWS, TILE_COLUMNS, SearchedGroups
 from .layout import (
     BOTH_HALVES,
     LOW_BYTES,
+    Pairs,
     Volumes,
     int32,
     int64,
@@ -50,6 +51,7 @@ class _Route(NamedTuple):
     dx: int
     length: int
     lead_in: int  # pixels at the start whose costs are not stored
+    band: int
 
 
 @inlined
@@ -64,9 +66,13 @@ def _route(line: int, family: int, geometry: Geometry, slopes: int) -> _Route:
     height = geometry.height
     width = geometry.width
     if family < 2:  # rows are the longest lines, so they start first
-        return _Route(int64(family), line, family * (width - 1), 0, 1 - 2 * family, width if line < height else 0, 0)
+        length = width if line < height else 0
+        return _Route(
+            int64(family), line, family * (width - 1), 0, 1 - 2 * family, length, 0, line // geometry.band_rows
+        )
     path = (family - 2) % (2 * slopes)
-    top = (family - 2) // (2 * slopes) * geometry.band_rows
+    band = (family - 2) // (2 * slopes)
+    top = band * geometry.band_rows
     bottom = min(top + geometry.band_rows, height)
     dy = 1 - 2 * (path % 2)
     dx = dy * (path // 2 - slopes // 2)
@@ -86,7 +92,19 @@ def _route(line: int, family: int, geometry: Geometry, slopes: int) -> _Route:
     elif x >= width:
         length = 0
     outside = max(0, -x if dx > 0 else x - width + 1)  # steps before the line enters the image
-    return _Route(2 + path, y + dy * outside, x + dx * outside, dy, dx, length - outside, lead_in - outside)
+    return _Route(2 + path, y + dy * outside, x + dx * outside, dy, dx, length - outside, lead_in - outside, band)
+
+
+@inlined
+def _mark_unsearched(searched: SearchedGroups, band: int, tile: int, lane: int, count: int, out: Pairs) -> None:
+    """Writes 255 to the halves whose disparity the tile does not search, and zero to the others."""
+    pairs = len(out)
+    for pair in range(pairs):
+        out[pair] = padding(pair, pairs, lane, count, 255)
+        if len(searched):
+            for upper in range(2):
+                group = min((32 * (pair + upper * pairs) + lane) // GROUP, searched.shape[1] - 1)
+                out[pair] |= 0 if searched[uint32(band), uint32(group), uint32(tile)] else 255 << 16 * upper
 
 
 @cache
@@ -95,14 +113,15 @@ def aggregation_kernel(pairs: int, axes: int) -> Any:
     slots = 2 * pairs
 
     def cost_aggregation(
-        left: LeftCodes, right: RightCodes, jumps: FlatPenalties, geometry: Geometry, step_penalty: int, out: Volumes
-    ) -> None:
+        left: LeftCodes, right: RightCodes, jumps: FlatPenalties, searched: SearchedGroups, geometry: Geometry,
+        step_penalty: int, out: Volumes,
+    ) -> None:  # fmt: skip
         height = geometry.height
         width = geometry.width
         lane = int32(cuda.threadIdx.x & 31)
         n = cuda.blockIdx.z
         line = cuda.blockIdx.x * PATH_WARPS + warp_number(cuda.threadIdx.x)
-        path, y, x, dy, dx, length, lead_in = _route(line, cuda.blockIdx.y, geometry, axes - 1)
+        path, y, x, dy, dx, length, lead_in, band = _route(line, cuda.blockIdx.y, geometry, axes - 1)
         if length <= 0:
             return
         # Offsets at the first pixel. A path that runs backwards finds its P2 at the pixel that it comes from.
@@ -115,6 +134,7 @@ def aggregation_kernel(pairs: int, axes: int) -> Any:
 
         costs = cuda.local.array(pairs, uint32)
         penalties = cuda.local.array(pairs, uint32)
+        unsearched = cuda.local.array(pairs, uint32)
         hamming = cuda.local.array(slots, uint32)
         right_codes = cuda.local.array(slots, int32)
         for pair in range(pairs):
@@ -125,7 +145,16 @@ def aggregation_kernel(pairs: int, axes: int) -> Any:
         next_jump = uint32(jumps[uint64(jump_offset)])
         lowest = uint32(0)
         done = int32(0)
+        band += n * ((height + geometry.band_rows - 1) // geometry.band_rows)
+        tile_end = int32(0)  # the step at which the path enters another tile
         while done < int32(length):
+            if done == tile_end:
+                column = x + done * dx
+                _mark_unsearched(searched, band, column // TILE_COLUMNS, lane, geometry.disparities, unsearched)
+                for pair in range(pairs):
+                    costs[pair] |= unsearched[pair]
+                inside = column % TILE_COLUMNS
+                tile_end = int32(done + (length if dy else TILE_COLUMNS - inside if dx > 0 else inside + 1))
             for slot in range(slots):
                 # A code outside the image is negative. It masks the left code, so its own bits are the cost.
                 hamming[slot] = warp.bit_count((left_code & ~(right_codes[slot] >> 31)) ^ right_codes[slot])
@@ -147,7 +176,7 @@ def aggregation_kernel(pairs: int, axes: int) -> Any:
             own_lowest = uint32(LOW_BYTES)
             for pair in range(pairs):
                 cost = hamming[pair] + (hamming[pair + pairs] << 16) + penalties[pair]
-                costs[pair] = cost | padding(pair, pairs, lane, geometry.disparities, 255)
+                costs[pair] = cost | unsearched[pair]
                 own_lowest = warp.pair_minimum(own_lowest, costs[pair])
             swapped = ((own_lowest & 0xFFFF) << 16) | (own_lowest >> 16)
             lowest = warp.warp_minimum(warp.pair_minimum(own_lowest, swapped))

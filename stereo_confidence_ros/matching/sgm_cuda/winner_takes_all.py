@@ -136,12 +136,12 @@ def winner_kernel(pairs: int, paths: int, with_curve: bool) -> Any:
                 column = uint32(start + lane)
                 pixel = row + start + lane
                 winner = int32(own_key & DISPARITY_BITS)
-                below = winner - 1 if winner > 0 else 1
-                above = winner + 1 if winner < count - 1 else winner - 1
+                below = _total_cost(volumes, pixel, winner - 1, pairs, paths) if winner > 0 else MAX_COST
+                above = _total_cost(volumes, pixel, winner + 1, pairs, paths) if winner < count - 1 else MAX_COST
                 cues[n, planes.WINNER, y, column] = winner
                 cues[n, planes.BEST, y, column] = own_key >> KEY_BITS
-                cues[n, planes.BELOW, y, column] = _total_cost(volumes, pixel, below, pairs, paths)
-                cues[n, planes.ABOVE, y, column] = _total_cost(volumes, pixel, above, pairs, paths)
+                cues[n, planes.BELOW, y, column] = below if below < MAX_COST else above
+                cues[n, planes.ABOVE, y, column] = above if above < MAX_COST else below
                 cues[n, planes.RIVAL, y, column] = own_rival
         cuda.syncthreads()
 
