@@ -11,7 +11,8 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from ..kernels.nn.convolution import PlanarConvolution
 from ..kernels.nn.direct_convolution import DirectConvolution
 from ..kernels.nn.fused import add_upsampled
-from ..kernels.nn.products import BFLOAT
+from ..kernels.nn.pointwise import two_layers
+from ..kernels.nn.products import BFLOAT, parameter_table
 from .weight_format import Model
 
 
@@ -54,6 +55,46 @@ def convolutions(inputs: int, width: int, kernels: tuple[int, ...], outputs: int
 
 def blocks(layers: list[Convolution], linear_end: bool = False) -> nn.Sequential:
     return nn.Sequential(*(Block(layer, linear_end and layer is layers[-1]) for layer in layers))
+
+
+def output_layer(inputs: int, outputs: int) -> Convolution:
+    """A 1x1 convolution whose outputs start small."""
+    layer = Convolution(inputs, outputs, 1)
+    nn.init.normal_(layer.weight, std=0.05)
+    return layer
+
+
+class Fusable(nn.Module):
+    """A module that runs several of its layers in one stage, once `prepare_for_inference` has called `fuse`."""
+
+    def fuse(self) -> None:
+        raise NotImplementedError
+
+
+def table_of(module: nn.Module) -> Tensor:
+    """The `parameter_table` of the one convolution in a module whose norms are folded."""
+    (layer,) = (each for each in module.modules() if isinstance(each, Convolution))
+    assert layer.bias is not None
+    return parameter_table(layer.weight, layer.bias)
+
+
+class Perceptron(Fusable):
+    """Two 1x1 layers on the channels of several inputs. The second one is linear."""
+
+    def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.hidden = Block(Convolution(inputs, hidden, 1))
+        self.last = output_layer(hidden, outputs)
+        self._tables: tuple[Tensor, Tensor] | None = None
+
+    def fuse(self) -> None:
+        self._tables = (table_of(self.hidden), table_of(self.last))
+
+    def forward(self, parts: list[Tensor]) -> Tensor:
+        if self._tables is not None:
+            return two_layers(parts, *self._tables)
+        alike = [part.to(parts[0].dtype, memory_format=torch.channels_last) for part in parts]
+        return self.last(self.hidden(torch.cat(alike, 1)))
 
 
 def mix_planes(weight: Tensor, bias: Tensor | None, planes: Tensor) -> Tensor:
@@ -133,6 +174,9 @@ def prepare_for_inference(model: nn.Module, device: torch.device, wide: bool = F
     """Gives the convolutions the device's fastest form. On a GPU, only a `wide` network gains from cuDNN."""
     fold_norms(model).to(device)
     on_gpu = device.type == "cuda"
+    for module in model.modules():
+        if isinstance(module, Fusable):
+            module.fuse()
     for parent in list(model.modules()):
         for name, layer in parent.named_children():
             if not isinstance(layer, Convolution):

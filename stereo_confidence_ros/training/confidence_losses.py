@@ -8,15 +8,16 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, interpolate, max_pool2d
 
 from ..confidence import ConfidenceModel
-from ..confidence.estimator import TOLERANCES, Region
+from ..confidence.estimator import TOLERANCES, Prediction, Region
 from ..confidence.laf_fast.cells import CELL
 from ..matching import Match
 from .trainer import weighted_mean
 
 TOLERANCE_WEIGHTS = (0.1, 0.2, 0.2, 1.5, 0.3, 1.0, 1.0)  # most for those that apply without downscaling
 CELL_TOLERANCE = 1.5
+HEAD_USE_TOLERANCE = TOLERANCES.index(1.5)
 # For each step on the cells. The refinement's candidates lie on one surface, so any blend of them is sound.
-DISPARITY_WEIGHTS = {"scales": 0.3, "correction": 0.7, "refinement": 1.5}
+DISPARITY_WEIGHTS = {"scales": 0.3, "first_plane": 0.5, "correction": 0.7, "second_plane": 1.0, "refinement": 1.5}
 CANDIDATE_WEIGHTS = {"scales": 0.1, "correction": 0.2, "refinement": 0.02}
 CELL_PIXELS = ((1, 1), (2, 2), (0, 2), (3, 1), (1, 3), (2, 0))  # that stand for a cell; the first two are its middle
 # What is narrower than THIN pixels has few of them, yet stops a robot.
@@ -70,7 +71,27 @@ def confidence_losses(
     if "choices" in prediction.parts:
         losses |= _choice_losses(prediction.parts, truth[:, None])
         losses |= _cell_losses(prediction.parts, whole_truth[:, None], see_through_weight)
+    if "head_logit" in prediction.parts:
+        losses["head_use"] = _head_use_loss(prediction, region, weights > 0)
     return losses
+
+
+def _at_pixels(of_cells: Tensor, region: Region) -> Tensor:
+    """NxCxhxw to the values that the pixels of a region get from their cells."""
+    rows, columns = (torch.arange(CELL * side, device=of_cells.device) // CELL for side in of_cells.shape[2:])
+    return of_cells.index_select(2, rows[region[0]]).index_select(3, columns[region[1]])
+
+
+def _head_use_loss(prediction: Prediction, region: Region, known: Tensor) -> Tensor:
+    """Each cell is to foresee whether the pixel head would move a pixel, or change the rating of a good one."""
+    parts = prediction.parts
+    with torch.no_grad():
+        of_head = prediction.logits[:, HEAD_USE_TOLERANCE].sigmoid()
+        of_slope = _at_pixels(parts["slope_logits"][:, HEAD_USE_TOLERANCE, None], region)[:, 0].sigmoid()
+        moved = (prediction.disparity - parts["choices"][:, -1]).abs() > 0.75
+        rerated = (2 * (of_head**3 - of_slope**3).abs() - 0.3).clamp(0, 1)
+        use = torch.maximum(moved * of_head, rerated)
+    return _cross_entropy(_at_pixels(parts["head_logit"], region)[:, 0], use, known)
 
 
 def _threshold_loss(
@@ -119,15 +140,19 @@ def _cell_losses(parts: dict[str, Any], truth: Tensor, see_through_weight: float
         total = weights.sum(1, keepdim=True)
         within = (disparity - truths).abs()[:, None] <= _per_channel(tolerances, truth.device)[..., None]
         right = (weights[:, None] * within).sum(2)
-        return _cross_entropy(logits, right / total.clamp(min=1), total)
+        importance = _per_channel(TOLERANCE_WEIGHTS, truth.device) if tolerances == TOLERANCES else 1
+        return _cross_entropy(logits, right / total.clamp(min=1), total * importance)
 
-    losses = {}
+    def disparity_loss(name: str, disparity: Tensor) -> Tensor:
+        errors = ((disparity - values) ** 2 + 0.04).sqrt().log1p()
+        return DISPARITY_WEIGHTS[name] * weighted_mean(errors, solvable)
+
+    losses = {name: disparity_loss(name, plane) for name, plane in parts.get("planes", {}).items()}
     for name, (choice, logit) in parts["cell_steps"].items():
-        errors = (((choice.disparity - values) ** 2 + 0.04).sqrt()).log1p()
         # Rewarding the chance of drawing a good candidate keeps the blend from settling between two surfaces.
         misses = (choice.base + choice.offsets)[:, :, None] - values[:, None, :2]
         merit = (choice.scores.softmax(1) * (1 / (1 + misses**2)).mean(2)).sum(1, keepdim=True)
-        losses[f"{name}_disparity"] = DISPARITY_WEIGHTS[name] * weighted_mean(errors, solvable)
+        losses[f"{name}_disparity"] = disparity_loss(name, choice.disparity)
         losses[f"{name}_candidates"] = CANDIDATE_WEIGHTS[name] * weighted_mean(
             -(merit + 0.02).log(), middle_is_solvable
         )
@@ -136,5 +161,5 @@ def _cell_losses(parts: dict[str, Any], truth: Tensor, see_through_weight: float
         losses["match_confidence"] = 0.5 * rating_loss(parts["match_logit"], choice.base, (CELL_TOLERANCE,))
     if "slope_logits" in parts:
         slope = _pixels_of_cells(interpolate(choice.disparity.detach(), scale_factor=CELL, mode="bilinear"))
-        losses["slope_confidence"] = 2 * rating_loss(parts["slope_logits"], slope, TOLERANCES)
+        losses["slope_confidence"] = 4 * rating_loss(parts["slope_logits"], slope, TOLERANCES)
     return losses

@@ -14,6 +14,7 @@ class RatedCells(NamedTuple):
     surroundings: Surroundings
     context: Tensor  # its first plane is the log-odds that the cell's final disparity is right
     slope_logits: Tensor
+    head_logit: Tensor | None  # that the head would change a pixel of the cell; version 1 does not say
     doubt: Tensor
     parts: dict[str, Any]  # for the losses
 
@@ -33,4 +34,5 @@ class CellEstimator(Estimator):
 
     def estimate(self, match: Match, tolerance: int) -> tuple[Tensor, Tensor]:
         cells = self.rate_cells(match)
-        return self.head.estimate(cells.surroundings, cells.context, cells.slope_logits, cells.doubt, tolerance)
+        ratings = (cells.slope_logits, cells.head_logit, cells.doubt)
+        return self.head.estimate(cells.surroundings, cells.context, *ratings, tolerance)

@@ -18,4 +18,4 @@ class Choice(NamedTuple):
 
 def choose(base: Tensor, offsets: Tensor, outputs: Tensor) -> Choice:
     """A layer's first `outputs` score the candidates, and the next one is added to their blend."""
-    return Choice(blended(base, offsets, outputs), base, offsets, outputs[:, : offsets.shape[1]])
+    return Choice(blended(base, offsets, outputs.contiguous()), base, offsets, outputs[:, : offsets.shape[1]])

@@ -5,21 +5,19 @@ It fills occlusions from the background and carries planes across blank patches.
 
 from typing import Annotated, Any, NamedTuple
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...kernels.nn.fused import concatenate, logistic
 from ...kernels.runtime.jit import inlined
 from ...kernels.simd.arrays import FloatMaps, FloatPlanes
-from ...kernels.simd.pixels import column_numbers, lookup, read, write
+from ...kernels.simd.pixels import column_numbers, read, write
 from ...kernels.simd.stage import Stage, magnitude, softsign
-from ...kernels.simd.vector import Lanes, filled, minimum
-from ...networks.layers import Convolution, blocks, convolutions
+from ...kernels.simd.vector import Lanes, filled
+from ..planes import read_transposed
 from .cells import ALTERNATIVE, BRIGHTNESS, CELL, DISPARITY
-from .choice import Choice, choose
 
 CANDIDATES = 8  # its own, the alternative, one per direction, and one between each two opposite directions
 CUES = 24
-HIDDEN = 16
 TRUST = BRIGHTNESS + 1  # the plane that is added to the summary
 # What a walk knows of the trusted cells behind it.
 OFFSET, DISTANCE, EDGES, CARRIED_TRUST = range(4)
@@ -31,12 +29,6 @@ Walks = Annotated[Any, "float32", "N 2 4 H W"]  # forwards and backwards
 class _Proposals(NamedTuple):
     offsets: FloatPlanes  # of each candidate from the cell's own disparity
     cues: FloatPlanes
-
-
-class Corrected(NamedTuple):
-    choice: Choice
-    features: Tensor  # of the last hidden layer
-    context: Tensor  # the further outputs that were asked for
 
 
 @Stage
@@ -70,8 +62,7 @@ def _walk_columns(_worker: int, n: int, upward: int, x: Lanes, cells: FloatPlane
 
 @Stage
 def _transpose(_worker: int, n: int, y: int, x: Lanes, planes: FloatMaps, out: FloatMaps) -> None:
-    _, height, width = planes.shape
-    write(out, (n, y), x, lookup(planes[n], minimum(column_numbers(x), height - 1) * width + y))
+    write(out, (n, y), x, read_transposed(planes[n], y, x))
 
 
 def _transposed(planes: Tensor) -> Tensor:
@@ -128,20 +119,10 @@ def _propose(
     write(cues, (n, 23, y), x, softsign(step - CELL * (read(rows, (n, 1, DISTANCE, y), x) - 1), 4))
 
 
-class Correction(nn.Module):
-    def __init__(self, features: int, context: int) -> None:
-        super().__init__()
-        self.network = blocks([Convolution(features + CUES, 24, 1), *convolutions(24, HIDDEN, (3, 3))])
-        self.last = Convolution(HIDDEN, CANDIDATES + 1 + context, 1)
-        nn.init.normal_(self.last.weight, std=0.05)
-
-    def forward(self, summary: Tensor, logit: Tensor, features: Tensor) -> Corrected:
-        """From the cells' summary, and LAF-Net's log-odds and features."""
-        cells = concatenate([summary, logistic(logit.detach().float())]).contiguous()
-        rows = _transposed(_walk(_transposed(cells)))
-        proposals = _Proposals(*(cells.new_empty(len(cells), count, *cells.shape[2:]) for count in (CANDIDATES, CUES)))
-        _propose(cells, cells, rows, _walk(cells), proposals)
-        hidden = self.network(concatenate([features, proposals.cues.to(features.dtype)]))
-        outputs = self.last(hidden).float().contiguous()
-        choice = choose(summary[:, DISPARITY, None], proposals.offsets, outputs)
-        return Corrected(choice, hidden, outputs[:, CANDIDATES + 1 :])
+def propose(summary: list[Tensor], logit: Tensor) -> tuple[Tensor, Tensor]:
+    """The offsets of the CANDIDATES and their CUES, from the planes of the cells' summary and LAF-Net's log-odds."""
+    cells = concatenate([*summary, logistic(logit.detach().float())]).contiguous()
+    rows = _transposed(_walk(_transposed(cells)))
+    proposals = _Proposals(*(cells.new_empty(len(cells), count, *cells.shape[2:]) for count in (CANDIDATES, CUES)))
+    _propose(cells, cells, rows, _walk(cells), proposals)
+    return proposals

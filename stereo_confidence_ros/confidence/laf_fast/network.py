@@ -1,54 +1,55 @@
 """`laf_fast`: LAF-Net on cells of 4x4 pixels, then a correction of the disparity and a head at full size."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
 
 from ...kernels.nn.fused import concatenate
 from ...matching import Match
-from ..laf import LafConfig, LAFNet
-from . import agreement, correction, pixel_cues, repetition, rows, scales
+from ...networks.layers import Perceptron, output_layer
+from . import agreement, correction, pixel_cues, plane_fit, repetition, rows, scales
 from .cell_estimator import CellEstimator, RatedCells
-from .cells import BRIGHTNESS, COST_CHANNELS, DISPARITY_CHANNELS, IMAGE_CHANNELS, arrays_of, describe_cells
+from .cells import (
+    BRIGHTNESS,
+    COST_CHANNELS,
+    DISPARITY,
+    DISPARITY_CHANNELS,
+    IMAGE_CHANNELS,
+    arrays_of,
+    describe_cells,
+)
+from .choice import choose
 from .doubt import doubt_of_strips
 from .pixel_cues import Surroundings
 from .pixel_head import PixelHead
+from .pointwise_laf import WIDTH, PointwiseLaf
 from .refinement import Refinement
 
 # Where each further group of cost channels begins.
 FIRST_AGREEMENT = COST_CHANNELS
 FIRST_REPETITION = FIRST_AGREEMENT + agreement.CHANNELS
 FIRST_QUARTER = FIRST_REPETITION + repetition.CHANNELS
-
-REAL_TIME = LafConfig(
-    cost=FIRST_QUARTER + scales.COST_CHANNELS,
-    disparity=DISPARITY_CHANNELS + scales.SHAPE_CHANNELS,
-    image=IMAGE_CHANNELS + rows.CHANNELS,
-    steps=2,
-    width=16,
-    branch_kernels=(1,),
-    attention_kernels=(1,),
-    fusion_kernels=(1,),
-    scale_kernels=(1,),
-    predictor_kernels=(1, 1),
-    pyramid=(32, 48, 64),
+INPUTS = (
+    FIRST_QUARTER + scales.COST_CHANNELS,
+    DISPARITY_CHANNELS + scales.SHAPE_CHANNELS,
+    IMAGE_CHANNELS + rows.CHANNELS,
 )
+CORRECTION_OUTPUTS = 16  # those of its choice, its rating, and a few features for the refinement
+CORRECTION_RATING = correction.CANDIDATES + 1
 
 
 class FastLaf(CellEstimator):
-    """Keywords replace fields of the `LafConfig`."""
+    """`pyramid` and `second_pyramid` are the widths of the coarser levels of LAF-Net and of the refinement."""
 
-    def __init__(self, **switches: Any) -> None:
+    def __init__(self, pyramid: Sequence[int] = (24, 40, 56), second_pyramid: Sequence[int] = (24, 32)) -> None:
         super().__init__()
-        config = replace(REAL_TIME, **switches)
-        self.network = LAFNet(config)
-        self.chooser = scales.ScaleChooser(config.width)
-        self.correction = correction.Correction(config.width, 1)
-        self.refinement = Refinement(correction.HIDDEN)
+        self.network = PointwiseLaf(*INPUTS, tuple(pyramid))
+        self.controls = output_layer(WIDTH, plane_fit.CONTROLS + scales.SCALES + 1)
+        self.correction = Perceptron(WIDTH + correction.CUES + plane_fit.CUES, 24, CORRECTION_OUTPUTS)
+        self.refinement = Refinement(WIDTH + CORRECTION_OUTPUTS, tuple(second_pyramid))
         self.head = PixelHead(pixel_cues.CUES)
 
     def rate_cells(self, match: Match) -> RatedCells:
         assert match.halved is not None, "match with Needs(halved=True)"
-        cells = describe_cells(match, REAL_TIME.cost, REAL_TIME.disparity, REAL_TIME.image)
+        cells = describe_cells(match, *INPUTS)
         views = agreement.views_of(match, cells)
         agreement.write_agreement(views, cells.summary, cells.cost, FIRST_AGREEMENT)
         repetition.write_repetition(match, cells.summary, cells.cost, FIRST_REPETITION)
@@ -57,19 +58,27 @@ class FastLaf(CellEstimator):
         brightness = cells.summary[:, BRIGHTNESS, None]
 
         logit, features = self.network([cells.cost, cells.shape, cells.texture])
-        chosen = self.chooser(cells.summary, scale_offsets, features)
-        summary = concatenate([chosen.disparity.detach(), chosen.base, brightness])
-        corrected = self.correction(summary, logit, features)
-        refined = self.refinement(views, corrected.choice.disparity, corrected.context, corrected.features)
+        controls = self.controls(features).float().contiguous()
+        chosen = choose(cells.summary[:, DISPARITY, None], scale_offsets, controls[:, plane_fit.CONTROLS :])
+        fit = plane_fit.fit_planes(chosen.disparity, controls)
+
+        offsets, cues = correction.propose([chosen.disparity.detach(), fit.plane.detach(), brightness], logit)
+        outputs = self.correction([features, cues, fit.cues]).float().contiguous()
+        corrected = choose(chosen.disparity.detach(), offsets, outputs)
+        refined = self.refinement(views, corrected.disparity, fit.plane, chosen, [features, outputs])
 
         final_logit = refined.context[:, :1]
         planes = concatenate([refined.choice.disparity, brightness, final_logit]).detach().contiguous()
         surroundings = Surroundings(arrays_of(match), match.halved.disparity, planes, strips.cues)
         doubt = doubt_of_strips(cells.cost, refined.agreement, strips)
-        steps = {
-            "scales": (chosen, logit),
-            "correction": (corrected.choice, corrected.context),
-            "refinement": (refined.choice, final_logit),
+        parts = {
+            "cell_steps": {
+                "scales": (chosen, logit),
+                "correction": (corrected, outputs[:, CORRECTION_RATING, None]),
+                "refinement": (refined.choice, final_logit),
+            },
+            "planes": {"first_plane": fit.plane, "second_plane": refined.plane},
+            "slope_logits": refined.slope_logits,
+            "head_logit": refined.head_logit,
         }
-        parts = {"cell_steps": steps, "slope_logits": refined.slope_logits}
-        return RatedCells(surroundings, refined.context, refined.slope_logits, doubt, parts)
+        return RatedCells(surroundings, refined.context, refined.slope_logits, refined.head_logit, doubt, parts)

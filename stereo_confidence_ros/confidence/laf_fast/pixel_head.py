@@ -1,7 +1,6 @@
 """The last step of `laf_fast`: a tiny network at full size that picks each pixel's disparity and rates it.
 
-Pixels skip it where the outcome is sure: on a smooth surface that is clearly right, or where nothing can be right.
-They take the slope through the cells around them, and their cell's rating.
+Pixels skip it where it would change little. They take the slope through the cells around them, and their cell's rating.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from ...kernels.nn.pointwise import Table
 from ...kernels.nn.products import dense, parameter_table
 from ...kernels.runtime.jit import inlined
 from ...kernels.simd.arrays import FloatMaps, FloatPlanes, FloatVector
@@ -26,12 +26,10 @@ from .pixel_cues import CHOICES, CUES, LOGIT, OWN_CUES, Surroundings, describe_p
 CONTEXT = 15  # features of its cell that each pixel gets
 HIDDEN = 16
 OUTPUTS = CHOICES + 2  # for one tolerance: the scores, a change of the pixel's own disparity, and the rating
-# A cell skips the head if the log-odds that its slope is right lie further than SURE_LOGIT from zero. They are those
-# for 2 pixels, or for the tolerance in use if that is finer.
-SURE_TOLERANCE = TOLERANCES.index(2.0)
+# A cell skips the head if the log-odds that this changes nothing exceed SURE_LOGIT.
 SURE_LOGIT = 3.0
+SURE_TOLERANCE = TOLERANCES.index(2.0)
 
-Table = Annotated[Any, "float32", "see parameter_table"]
 RowNumbers = Annotated[Any, "int64", "H"]
 
 
@@ -44,6 +42,7 @@ class _Weights(NamedTuple):
 
 class _Rating(NamedTuple):
     slope_logits: FloatPlanes  # for each cell and tolerance
+    head_logits: FloatPlanes  # that the head changes a pixel of the cell; may be empty
     doubt: FloatMaps  # for each strip: the share of positive log-odds that is taken away
     tolerance: int
     sure_logit: float
@@ -76,19 +75,24 @@ def _choose(
     return chosen, rating + weights.gain[0] * maximum(own_score, surface_score)
 
 
+@inlined
+def _sureness(cells: FloatPlanes, rating: _Rating, n: int, y: int, x: Lanes) -> Lanes:
+    """The log-odds that a cell does not need the head."""
+    if len(rating.head_logits):
+        return 0 - read(rating.head_logits, (n, 0, y), x)
+    # Version 1 skips a slope that is clearly right, and a cell where nothing can be right.
+    right = read(rating.slope_logits, (n, min(rating.tolerance, SURE_TOLERANCE), y), x)
+    hope = maximum(read(rating.slope_logits, (n, SURE_TOLERANCE, y), x), read(cells, (n, LOGIT, y), x))
+    return maximum(right, 0 - hope)
+
+
 @Stage
 def _decide(
     _worker: int, n: int, y: int, x: Lanes, surroundings: Surroundings, context: FloatPlanes, weights: _Weights,
     rating: _Rating, disparities: FloatMaps, logits: FloatMaps,
 ) -> None:  # fmt: skip
     cell = coarser(x, 0, 4)
-    right = read(rating.slope_logits, (n, min(rating.tolerance, SURE_TOLERANCE), y // CELL), cell)
-    # At an edge or a pole the slope is wrong, but the cell's own disparity may well be right.
-    hope = maximum(
-        read(rating.slope_logits, (n, SURE_TOLERANCE, y // CELL), cell),
-        read(surroundings.cells, (n, LOGIT, y // CELL), cell),
-    )
-    sure = maximum(right, 0 - hope) > rating.sure_logit
+    sure = _sureness(surroundings.cells, rating, n, y // CELL, cell) > rating.sure_logit
     disparity = slope_through_cells(surroundings.cells, n, y, x)
     logit = read(rating.slope_logits, (n, rating.tolerance, y // CELL), cell)
     if not all_lanes(sure):
@@ -160,12 +164,19 @@ class PixelHead(nn.Module):
         )
 
     def estimate(
-        self, surroundings: Surroundings, context: Tensor, slope_logits: Tensor, doubt: Tensor, tolerance: int
+        self,
+        surroundings: Surroundings,
+        context: Tensor,
+        slope_logits: Tensor,
+        head_logit: Tensor | None,
+        doubt: Tensor,
+        tolerance: int,
     ) -> tuple[Tensor, Tensor]:
         if tolerance not in self._packed:
             self._packed[tolerance] = self._pack(tolerance)
         from_context, weights = self._packed[tolerance]
-        rating = _Rating(slope_logits.contiguous(), doubt, tolerance, self.sure_logit)
+        head_logits = slope_logits[:0] if head_logit is None else head_logit
+        rating = _Rating(slope_logits.contiguous(), head_logits.contiguous(), doubt, tolerance, self.sure_logit)
         disparity = torch.empty_like(surroundings.match.disparity)
         logit = torch.empty_like(disparity)
         _decide(disparity, surroundings, from_context(context).float().contiguous(), weights, rating, disparity, logit)

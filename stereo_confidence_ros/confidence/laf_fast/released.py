@@ -1,19 +1,20 @@
 """Version 1 of `laf_fast`, which the weight files of release 0.1.0 have."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from ...kernels.nn.fused import concatenate
 from ...matching import Match
-from ...networks.layers import Block, Convolution
+from ...networks.layers import Block, Convolution, blocks, convolutions, output_layer
 from ..estimator import TOLERANCES
 from ..laf import LafConfig, LAFNet
 from . import agreement, correction, pixel_cues, repetition, rows
 from .cell_estimator import CellEstimator, RatedCells
-from .cells import BRIGHTNESS, COST_CHANNELS, DISPARITY_CHANNELS, IMAGE_CHANNELS, arrays_of, describe_cells
+from .cells import BRIGHTNESS, COST_CHANNELS, DISPARITY, DISPARITY_CHANNELS, IMAGE_CHANNELS, arrays_of, describe_cells
+from .choice import Choice, choose
 from .doubt import doubt_of_strips
 from .pixel_cues import Surroundings
 from .pixel_head import CONTEXT, PixelHead
@@ -34,6 +35,28 @@ REAL_TIME = LafConfig(
 VERIFYING = replace(
     REAL_TIME, cost=COST_CHANNELS + agreement.CHANNELS + repetition.CHANNELS, image=IMAGE_CHANNELS + rows.CHANNELS
 )
+HIDDEN = 16
+
+
+class Corrected(NamedTuple):
+    choice: Choice
+    features: Tensor  # of the last hidden layer
+    context: Tensor  # the further outputs that were asked for
+
+
+class Correction(nn.Module):
+    def __init__(self, features: int, context: int) -> None:
+        super().__init__()
+        self.network = blocks([Convolution(features + correction.CUES, 24, 1), *convolutions(24, HIDDEN, (3, 3))])
+        self.last = output_layer(HIDDEN, correction.CANDIDATES + 1 + context)
+
+    def forward(self, summary: Tensor, logit: Tensor, features: Tensor) -> Corrected:
+        """From the cells' summary, and LAF-Net's log-odds and features."""
+        offsets, cues = correction.propose([summary], logit)
+        hidden = self.network(concatenate([features, cues.to(features.dtype)]))
+        outputs = self.last(hidden).float().contiguous()
+        choice = choose(summary[:, DISPARITY, None], offsets, outputs)
+        return Corrected(choice, hidden, outputs[:, correction.CANDIDATES + 1 :])
 
 
 class Verification(nn.Module):
@@ -42,7 +65,7 @@ class Verification(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.evidence = Block(Convolution(agreement.CHANNELS, 8, 3))
-        self.mix = Block(Convolution(correction.HIDDEN + 8, 24, 1))
+        self.mix = Block(Convolution(HIDDEN + 8, 24, 1))
         self.last = Convolution(24, CONTEXT + len(TOLERANCES), 1)
         nn.init.normal_(self.last.weight, std=0.1)
 
@@ -65,7 +88,7 @@ class ReleasedLaf(CellEstimator):
         self._inputs = VERIFYING if verify else REAL_TIME
         config = replace(self._inputs, **switches)
         self.network = LAFNet(config)
-        self.correction = correction.Correction(config.width, 0 if verify else CONTEXT)
+        self.correction = Correction(config.width, 0 if verify else CONTEXT)
         self.verification = Verification() if verify else None
         self.head = PixelHead(pixel_cues.CUES if verify else pixel_cues.OWN_CUES)
 
@@ -95,4 +118,4 @@ class ReleasedLaf(CellEstimator):
         parts["cell_steps"] = {"correction": (corrected.choice, context[:, :1])}
         planes = concatenate([corrected.choice.disparity, cells.summary[:, BRIGHTNESS, None], context[:, :1]])
         surroundings = Surroundings(arrays_of(match), match.halved.disparity, planes.detach().contiguous(), strip_cues)
-        return RatedCells(surroundings, context, slope_logits, doubt, parts)
+        return RatedCells(surroundings, context, slope_logits, None, doubt, parts)

@@ -3,7 +3,7 @@
 Noise, blur and compression destroy the fine texture first. A smaller match then still finds the surface.
 """
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...kernels.simd.arrays import CuePlanes, FloatMaps, FloatPlanes
 from ...kernels.simd.pixels import beside, read
@@ -12,11 +12,9 @@ from ...kernels.simd.vector import Lanes, filled
 from ...matching import Match, Needs
 from ...matching.profile import PROFILES
 from ...matching.sgm import Sgm
-from ...networks.layers import Convolution
 from ..cost_cues import cost_cues
 from ..planes import write_channels
 from .cells import CELL, DISPARITY, DISPARITY_CHANNELS, HALF_SIZE_DISPARITY, Cells
-from .choice import Choice, choose
 
 SCALES = 3
 COST_CHANNELS = 4
@@ -59,13 +57,3 @@ def write_scales(half: Match, cells: Cells, first_cost: int) -> Tensor:
     offsets = cells.summary.new_empty(len(cells.summary), SCALES, *cells.summary.shape[2:])
     _compare_scales(offsets, quarter.disparity, quarter.cues, cells, first_cost, offsets)
     return offsets
-
-
-class ScaleChooser(nn.Module):
-    def __init__(self, features: int) -> None:
-        super().__init__()
-        self.last = Convolution(features, SCALES + 1, 1)
-        nn.init.normal_(self.last.weight, std=0.05)
-
-    def forward(self, summary: Tensor, offsets: Tensor, features: Tensor) -> Choice:
-        return choose(summary[:, DISPARITY, None], offsets, self.last(features).float().contiguous())
