@@ -79,6 +79,8 @@ class ConfidenceTask(Task):
         self.models = nn.ModuleDict(self.named)
         needs = (astuple(model.estimator.needs) for model in self.named.values())
         self._needs = Needs(*map(any, zip(*needs, strict=True)))
+        if any(model.estimator.needs.narrowed != self._needs.narrowed for model in self.named.values()):
+            raise StereoError("laf_fast narrows the matcher's search, so it cannot train beside other kinds of model.")
 
     def start(self, seed: int, device: torch.device) -> None:
         self._matcher = self._matching.on(device).matcher(self._needs)

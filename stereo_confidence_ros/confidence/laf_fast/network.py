@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...kernels.nn.fused import concatenate
-from ...matching import Match
+from ...matching import Match, Needs
 from ...networks.layers import Perceptron, output_layer
 from . import agreement, correction, pixel_cues, plane_fit, repetition, rows, scales
 from .cell_estimator import CellEstimator, RatedCells
@@ -38,6 +38,8 @@ CORRECTION_RATING = correction.CANDIDATES + 1
 
 class FastLaf(CellEstimator):
     """`pyramid` and `second_pyramid` are the widths of the coarser levels of LAF-Net and of the refinement."""
+
+    needs = Needs(halved=True, narrowed=True)
 
     def __init__(self, pyramid: Sequence[int] = (24, 40, 56), second_pyramid: Sequence[int] = (24, 32)) -> None:
         super().__init__()

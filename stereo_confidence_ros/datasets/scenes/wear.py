@@ -63,6 +63,26 @@ def _unequal_exposure(chance: random.Random, views: Views) -> None:
     chance.choice(views)[:] *= log_uniform(chance, 0.3, 1.8)
 
 
+def _uneven_light(chance: random.Random, views: Views) -> None:
+    """One view has a vignette, a flare or shadows of its own."""
+    view = chance.choice(views)
+    numbers = np.random.default_rng(chance.getrandbits(32))
+    coarse = numbers.standard_normal((chance.randint(2, 6), chance.randint(2, 9)), np.float32)
+    field = cv2.resize(coarse, view.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    gain = np.exp(chance.uniform(0.15, 0.7) * np.tanh(log_uniform(chance, 0.6, 8) * field))
+    view *= gain if view.ndim == 2 else gain[..., None]
+
+
+def _speckle(chance: random.Random, views: Views) -> None:
+    """Dead and hot pixels, or snow."""
+    numbers = np.random.default_rng(chance.getrandbits(32))
+    for view in views:
+        count = round(log_uniform(chance, 0.001, 0.04) * view.shape[0] * view.shape[1])
+        rows, columns = (numbers.integers(side, size=count) for side in view.shape[:2])
+        view[rows[::2], columns[::2]] = 255
+        view[rows[1::2], columns[1::2]] = 0
+
+
 def _misalign(chance: random.Random, views: Views) -> None:
     """The right camera has pitched or rolled a little."""
     height, width = views[1].shape[:2]
@@ -94,8 +114,10 @@ _FAULTS = {
     _defocus: 3.0,
     _shake: 3.0,
     _unequal_exposure: 1.0,
-    _dusk: 2.0,
-    _noise: 1.5,
+    _uneven_light: 0.8,
+    _dusk: 2.5,
+    _noise: 2.0,
+    _speckle: 0.3,
     _compress: 3.0,
 }
 
