@@ -22,6 +22,8 @@ from .trainer import Task
 
 RECENT = 200  # matches, among which the reused ones are drawn
 
+Matches = tuple[Match, ...]  # of the same pairs
+
 
 def _copy_common_weights(source: nn.Module, target: nn.Module) -> None:
     """Where a layer has gained inputs, they start with no effect."""
@@ -79,37 +81,42 @@ class ConfidenceTask(Task):
         self.models = nn.ModuleDict(self.named)
         needs = (astuple(model.estimator.needs) for model in self.named.values())
         self._needs = Needs(*map(any, zip(*needs, strict=True)))
-        if any(model.estimator.needs.narrowed != self._needs.narrowed for model in self.named.values()):
-            raise StereoError("laf_fast narrows the matcher's search, so it cannot train beside other kinds of model.")
+        # A model must learn from the search that it will get in use, so there may be two matches of each batch.
+        self._narrowings = sorted({model.estimator.needs.narrowed for model in self.named.values()})
 
     def start(self, seed: int, device: torch.device) -> None:
-        self._matcher = self._matching.on(device).matcher(self._needs)
+        matching = self._matching.on(device)
+        self._matchers = [matching.matcher(replace(self._needs, narrowed=each)) for each in self._narrowings]
         self._stream = self._new_stream(self._recipe.supply, self._files, seed, device, self._needs.colour)
         reuses_matches = self._recipe.supply.match_reuse > 1
-        self._recent: deque[tuple[Match, Tensor]] = deque(maxlen=1 + RECENT if reuses_matches else 1)
+        self._recent: deque[tuple[Matches, Tensor]] = deque(maxlen=1 + RECENT if reuses_matches else 1)
         self._chance = random.Random(seed)
 
-    def next_batch(self) -> tuple[Match, Tensor, Region, int]:
-        match, truth = self._next_match()
+    def next_batch(self) -> tuple[Matches, Tensor, Region, int]:
+        matches, truth = self._next_matches()
         self._steps += 1
         # On a GPU, each new value would be recorded anew.
-        return match, truth, self._stream.region(), 0 if truth.is_cuda else self._steps
+        return matches, truth, self._stream.region(), 0 if truth.is_cuda else self._steps
 
-    def _next_match(self) -> tuple[Match, Tensor]:
+    def _next_matches(self) -> tuple[Matches, Tensor]:
         if self._recent and self._steps % self._recipe.supply.match_reuse:
             return self._chance.choice(self._recent)
         pairs, search = next(self._stream)
-        match = self._matcher(to_grey(pairs.left), to_grey(pairs.right), 0, search)
-        match = replace(match, colour=pairs.left.expand(-1, 3, -1, -1).permute(0, 2, 3, 1))
-        self._recent.append((match, pairs.truth))
-        return match, pairs.truth
+        views = (to_grey(pairs.left), to_grey(pairs.right))
+        colour = pairs.left.expand(-1, 3, -1, -1).permute(0, 2, 3, 1)
+        matches = tuple(replace(matcher(*views, 0, search), colour=colour) for matcher in self._matchers)
+        self._recent.append((matches, pairs.truth))
+        return matches, pairs.truth
 
-    def forward(self, match: Match, truth: Tensor, region: Region, step: int) -> dict[str, Tensor]:
+    def forward(self, matches: Matches, truth: Tensor, region: Region, step: int) -> dict[str, Tensor]:
         weight = self._recipe.schedule.see_through_weight
+        by_narrowing = dict(zip(self._narrowings, matches, strict=True))
         return {
             f"{label}/{name}": loss
             for label, model in self.named.items()
-            for name, loss in confidence_losses(model, match, truth, region, step, weight).items()
+            for name, loss in confidence_losses(
+                model, by_narrowing[model.estimator.needs.narrowed], truth, region, step, weight
+            ).items()
         }
 
     def encode(self, label: str, run: dict[str, Any], steps: int) -> bytes:
