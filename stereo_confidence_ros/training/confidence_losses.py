@@ -19,7 +19,7 @@ HEAD_USE_TOLERANCE = TOLERANCES.index(1.5)
 # For each step on the cells. The refinement's candidates lie on one surface, so any blend of them is sound.
 DISPARITY_WEIGHTS = {"scales": 0.3, "first_plane": 0.5, "correction": 0.7, "second_plane": 1.0, "refinement": 1.5}
 CANDIDATE_WEIGHTS = {"scales": 0.1, "correction": 0.2, "refinement": 0.02}
-CELL_PIXELS = ((1, 1), (2, 2), (0, 2), (3, 1), (1, 3), (2, 0))  # that stand for a cell; the first two are its middle
+CELL_PIXELS = ((1, 1), (2, 2), (0, 3), (3, 0))  # that stand for a cell; the first lies in its middle
 # What is narrower than THIN pixels has few of them, yet stops a robot.
 THIN = 9
 THIN_WEIGHT = 3.0
@@ -131,7 +131,7 @@ def _pixels_of_cells(maps: Tensor) -> Tensor:
 def _cell_losses(parts: dict[str, Any], truth: Tensor, see_through_weight: float) -> dict[str, Tensor]:
     truths = _pixels_of_cells(truth)
     solvable = truths.isfinite()
-    middle_is_solvable = solvable[:, :2].all(1, keepdim=True)
+    middle_is_solvable = solvable[:, :1]
     values = truths.nan_to_num(FAR_OFF, FAR_OFF)
 
     def rating_loss(logits: Tensor, disparity: Tensor, tolerances: tuple[float, ...]) -> Tensor:
@@ -150,8 +150,8 @@ def _cell_losses(parts: dict[str, Any], truth: Tensor, see_through_weight: float
     losses = {name: disparity_loss(name, plane) for name, plane in parts.get("planes", {}).items()}
     for name, (choice, logit) in parts["cell_steps"].items():
         # Rewarding the chance of drawing a good candidate keeps the blend from settling between two surfaces.
-        misses = (choice.base + choice.offsets)[:, :, None] - values[:, None, :2]
-        merit = (choice.scores.softmax(1) * (1 / (1 + misses**2)).mean(2)).sum(1, keepdim=True)
+        misses = (choice.base + choice.offsets) - values[:, :1]
+        merit = (choice.scores.softmax(1) / (1 + misses.detach() ** 2)).sum(1, keepdim=True)
         losses[f"{name}_disparity"] = disparity_loss(name, choice.disparity)
         losses[f"{name}_candidates"] = CANDIDATE_WEIGHTS[name] * weighted_mean(
             -(merit + 0.02).log(), middle_is_solvable

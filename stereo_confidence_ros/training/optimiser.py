@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ..kernels.nn.products import BFLOAT
 
 MIN_SIDE = 4  # of a matrix worth orthogonalising
+SMALL_MATRIX = 30_000  # elements; a CPU takes longer to set up a product in bfloat16 than to multiply these
 MOMENTUM = 0.95
 NEWTON_SCHULZ_STEPS = 5
 NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
@@ -59,7 +60,9 @@ class Muon(torch.optim.Optimizer):
                 state["momentum_buffer"] = torch.zeros_like(matrix.grad)
             momentum = state["momentum_buffer"].lerp_(matrix.grad, 1 - MOMENTUM)
             nesterov = matrix.grad.lerp(momentum, MOMENTUM)
-            update = orthogonalised(nesterov, torch.bfloat16 if has_bfloat16(matrix.device) else torch.float32)
+            is_worth_halving = matrix.is_cuda or matrix.numel() > SMALL_MATRIX
+            halved = is_worth_halving and has_bfloat16(matrix.device)
+            update = orthogonalised(nesterov, torch.bfloat16 if halved else torch.float32)
             scale = ADAMW_UPDATE_RMS * math.sqrt(max(matrix.shape))
             matrix.mul_(decay)
             matrix.addcmul_(update, group["lr"], value=-scale)
