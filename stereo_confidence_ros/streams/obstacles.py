@@ -2,7 +2,6 @@
 
 import math
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,32 +9,28 @@ from ..camera import StereoCamera
 from ..files.images import downsample_view, grey
 from ..frame import WIDE_RANGE_STEP, Frame
 from ..settings import Settings
-from .cubes import NEIGHBOURS, Maps, Projection, Search, cube_keys, lone_matches, sure_points
+from .cubes import (
+    Evidence,
+    Maps,
+    Matches,
+    Projection,
+    Search,
+    Table,
+    best_of_each_cube,
+    lone_matches,
+    near_any,
+    occupied_cubes,
+    supported,
+    sure_points,
+)
 
 CLOUD_OUTPUTS = ("disparity", "confidence", "rejection", "uncorrected", "wide_range", "aligned_right")
 SURE = (0.8, 0.95)  # the least confidence of a trusted point, from a loose budget to the usual one
 SURE_BUDGETS = 2.5
 LONE_CELLS = 4  # the side of a cube that gets a doubtful point if it has no trusted one
 SURPRISE = 1.15  # a point this many times nearer than almost all trusted ones needs strong evidence
-
-
-class Evidence(NamedTuple):
-    """What a doubtful point needs: so many pixels in its cell on which both views agree so well."""
-
-    agreement: float
-    pixels: int
-
-
-USUAL = Evidence(0.3, 2)
-STRONG = Evidence(0.8, 40)
-
-
-def _supported(points: np.ndarray, agreements: np.ndarray, evidence: Evidence, cell: float, weight: int) -> np.ndarray:
-    """Which of the points have the evidence, if each counts as `weight` pixels."""
-    agreed = agreements > evidence.agreement
-    _, cells, counts = np.unique(cube_keys(points[agreed], cell), return_inverse=True, return_counts=True)
-    agreed[agreed] = weight * counts[cells] >= evidence.pixels
-    return agreed
+USUAL = Evidence(agreement=0.3, pixels=2, nearest=0.0)
+STRONG = Evidence(agreement=0.8, pixels=40, nearest=0.0)
 
 
 class Obstacles:
@@ -54,7 +49,7 @@ class Obstacles:
         sure = float(np.clip(1 - SURE_BUDGETS * settings.error_budget, *SURE))
         self.sure = sure_points(self._maps, self._projection, sure, cell)
         # Rays may be traced to these, because both cameras saw them.
-        self.trusted = self.sure[self.sure[:, 2] >= (settings.min_depth or 0)]
+        self.trusted = self.sure[self.sure[:, 2] >= settings.min_depth] if settings.min_depth else self.sure
 
     @cached_property
     def _farthest_doubtful(self) -> float:
@@ -65,10 +60,9 @@ class Obstacles:
         )
 
     @cached_property
-    def occupied(self) -> np.ndarray:
-        """The keys of the lone cubes that have a sure point."""
-        near = self.sure[self.sure[:, 2] < self._farthest_doubtful + self.lone_side]
-        return np.unique(cube_keys(near, self.lone_side))
+    def occupied(self) -> Table:
+        """The lone cubes that have a sure point."""
+        return occupied_cubes(self.sure, self.lone_side, self._farthest_doubtful + self.lone_side)
 
     def _searches(self) -> list[Search]:
         frame = self._frame
@@ -92,15 +86,14 @@ class Obstacles:
         """The best match of each lone cube that has no sure point, if both views agree on it."""
         kept = self._frame.disparity[::8, ::8][self._frame.confidence[::8, ::8] >= self._frame.threshold]
         usual_depth = self._camera.depth_at(np.percentile(kept, 99.5)) / SURPRISE if kept.size else math.inf
+        usual = USUAL._replace(nearest=float(usual_depth))
         found = []
         for search in self._searches():
-            points, agreements = lone_matches(search, self._maps, self._projection, self.occupied, self.lone_side)
-            usual = (points[:, 2] > usual_depth) & _supported(points, agreements, USUAL, self._cell, 1)
-            strong = _supported(points, agreements, STRONG, self._cell, search.step)
-            found.append((points[usual | strong], agreements[usual | strong]))
-        points, agreements = map(np.concatenate, zip(*found, strict=True))
-        best_first = points[np.argsort(-agreements)]
-        return best_first[np.unique(cube_keys(best_first, self.lone_side), return_index=True)[1]]
+            matches = lone_matches(search, self._maps, self._projection, self.occupied, self.lone_side)
+            strong = STRONG._replace(pixels=math.ceil(STRONG.pixels / search.step))
+            chosen = np.flatnonzero(supported(matches, usual, self._cell) | supported(matches, strong, self._cell))
+            found.append([part.take(chosen, 0) for part in matches])
+        return best_of_each_cube(Matches(*map(np.concatenate, zip(*found, strict=True))), self.lone_side)
 
     def marked(self, doubtful: np.ndarray) -> np.ndarray:
         """The sure points and these doubtful ones. What is nearer than min_depth is marked at min_depth."""
@@ -118,14 +111,15 @@ class Marker:
     """Lets the doubtful points of one stream mark only if the frame before had a point near them."""
 
     def __init__(self) -> None:
-        self._earlier = np.empty(0, np.int64)
+        self._earlier: tuple[Table, Table] | None = None
 
     def __call__(self, obstacles: Obstacles) -> np.ndarray:
-        keys = cube_keys(obstacles.doubtful, obstacles.lone_side)
+        doubtful = obstacles.doubtful
+        side = obstacles.lone_side
+        earlier = self._earlier
+        self._earlier = (occupied_cubes(doubtful, side, math.inf), obstacles.occupied)
         # The neighbouring cubes count too, because the rig moves.
-        persistent = np.isin(keys[:, None] + NEIGHBOURS, self._earlier).any(1)
-        self._earlier = np.concatenate([keys, obstacles.occupied])
-        return obstacles.marked(obstacles.doubtful[persistent])
+        return obstacles.marked(doubtful[near_any(doubtful, side, earlier)] if earlier else doubtful[:0])
 
 
 def warm_up_clouds() -> None:
@@ -134,4 +128,6 @@ def warm_up_clouds() -> None:
     ones = np.ones(view.shape, np.float32)
     frame = Frame(1, 1, 0, ones, ones, rejection=view, uncorrected=ones, wide_range=ones - 1, aligned_right=view)
     camera = StereoCamera(16, 16, fx=16, fy=16, cx=8, cy=8, baseline=0.1)
-    Marker()(Obstacles(frame, view, camera, Settings(), cell=0.05))
+    marker = Marker()
+    for _ in range(2):
+        marker(Obstacles(frame, view, camera, Settings(), cell=0.05))
