@@ -1,6 +1,7 @@
 """Recipes with several stages."""
 
 import pytest
+import torch
 
 from stereo_confidence_ros import StereoError
 from stereo_confidence_ros.cli.main import main
@@ -31,6 +32,11 @@ def test_a_stage_names_only_what_differs(recipe):
     assert (second.schedule.learning_rate, second.supply.width, second.models) == (0.01, 64, {"mmn": {}})
 
 
+def test_a_shipped_recipes_name_stands_for_its_stages(recipe):
+    recipe.write_text(RECIPE.replace("- {}", "- laf_sgm"))
+    assert read_stages(str(recipe))[:-1] == [*read_stages("laf_paper"), *read_stages("laf")]
+
+
 def test_the_stages_share_the_minutes_and_the_steps(recipe):
     schedules = [stage.schedule for stage in rescheduled(read_stages(str(recipe)), minutes=8, steps=30, seed=5)]
     assert [(each.minutes, each.steps, each.seed) for each in schedules] == [(2, 10, 5), (6, 20, 6)]
@@ -40,7 +46,13 @@ def test_the_stages_share_the_minutes_and_the_steps(recipe):
 
 @pytest.mark.parametrize(
     ("stage", "cause"),
-    [("3", "must be a mapping"), ("{epochs: 3}", "epochs"), ("{matcher: amsn, models: {matcher: {}}}", "all train")],
+    [
+        ("3", "must be a mapping"),
+        ("{epochs: 3}", "epochs"),
+        ("{matcher: amsn, models: {matcher: {}}}", "all train"),
+        ("laf_slow", "none of the recipes"),
+        ("{averaged: half}", "true or false"),
+    ],
 )
 def test_a_mistake_in_a_stage_is_named(recipe, stage, cause):
     recipe.write_text(RECIPE.replace("- {}", f"- {stage}"))
@@ -65,3 +77,27 @@ def test_one_command_runs_all_stages_and_repeats_only_those_that_differ(recipe, 
 
     assert main([*command, "--steps", "3", "--overwrite"]) == 0
     assert weight_format.read(first)[0].steps == 1
+
+
+def test_an_averaged_stage_ends_halfway_between_its_start_and_what_it_learned(recipe, tmp_path):
+    pytest.importorskip("accelerate")
+    command = ["train", "confidence", "--device", "cpu", "--recipe", str(recipe), "--out", str(tmp_path), "--overwrite"]
+
+    def tensors(name):
+        return weight_format.read(tmp_path / name)[1]
+
+    assert main(command) == 0
+    start = tensors("stage1/sgm.mmn.safetensors")
+    learned = tensors("sgm_paper.mmn.safetensors")
+    recipe.write_text(RECIPE.replace("{matcher: sgm_paper,", "{matcher: sgm_paper, averaged: true,"))
+    assert main(command) == 0
+    assert any(not torch.equal(start[name], learned[name]) for name in start)
+    means = {name: (start[name] + learned[name]) / 2 for name in start}
+    torch.testing.assert_close(tensors("sgm_paper.mmn.safetensors"), means)
+
+
+def test_a_first_stage_has_nothing_to_be_averaged_with(recipe, tmp_path, capsys):
+    pytest.importorskip("accelerate")
+    recipe.write_text(RECIPE.replace("- {}", "- {averaged: true}"))
+    assert main(["train", "confidence", "--recipe", str(recipe), "--out", str(tmp_path)]) == 1
+    assert "needs --start-from" in capsys.readouterr().err

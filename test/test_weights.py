@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -10,11 +11,14 @@ from stereo_confidence_ros.matching import profile
 from stereo_confidence_ros.networks import weight_format
 from stereo_confidence_ros.networks.backbones import fetched
 from stereo_confidence_ros.settings import MEASURES
+from stereo_confidence_ros.training.recipe import SHIPPED as RECIPES
+from stereo_confidence_ros.training.recipe import Supply, read_stages
 
+FILES = sorted(weight_format.SHIPPED.glob("*.safetensors"))
 DEFAULT = weight_format.SHIPPED / "sgm.laf_fast.safetensors"
 
 
-@pytest.mark.parametrize("path", sorted(weight_format.SHIPPED.glob("*.safetensors")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_shipped_weights_record_their_training_and_keep_their_promise(path, motorcycle):
     card, _ = weight_format.read(path)
     assert card.steps >= 100 and {"Art", "teddy"} <= set(card.recipe["leave_out"])
@@ -33,6 +37,26 @@ def test_shipped_weights_record_their_training_and_keep_their_promise(path, moto
     known = np.isfinite(truth)
     assert frame.kept_share > 0.2
     assert wrong[frame.valid & known].mean() < min(1.3 * budget, wrong[known].mean())
+
+
+def outline(run, model):
+    """What decides a stage's result, from a recipe or from a card of any release."""
+    schedule = run["schedule"]
+    averaged = run.get("averaged", "averaged_with" in run)
+    trains_model = model in run["models"]
+    rate = schedule["learning_rate"]
+    return run["matcher"], trains_model, schedule["steps"], rate, schedule["seed"], Supply(**run["supply"]), averaged
+
+
+@pytest.mark.parametrize("path", sorted(set(FILES) - {DEFAULT}), ids=lambda path: path.stem)
+def test_a_shipped_recipe_has_every_stage_that_a_shipped_file_went_through(path):
+    card, _ = weight_format.read(path)
+    runs = [card.recipe]
+    while "started_from" in runs[0]:
+        runs.insert(0, runs[0]["started_from"][0])
+    recipes = [read_stages(recipe.stem) for recipe in RECIPES.glob("*.yaml")]
+    outlines = [[outline(asdict(stage), card.model) for stage in stages] for stages in recipes]
+    assert [outline(run, card.model) for run in runs] in outlines
 
 
 def with_metadata(path, **changes):

@@ -56,6 +56,7 @@ class Recipe:
     leave_out: tuple[str, ...] = ()  # names of scenes
     frozen: tuple[str, ...] = ()  # the parts of a model that stay as they were started from
     fresh: tuple[str, ...] = ()  # and those that start anew
+    averaged: bool = False  # whether the result is the mean of the weights before and after the training
 
     @property
     def trains_matcher(self) -> bool:
@@ -99,6 +100,13 @@ def _names(content: dict[str, Any], key: str, path: Path) -> tuple[str, ...]:
     return tuple(map(str, names))
 
 
+def _is_averaged(content: dict[str, Any], path: Path) -> bool:
+    averaged = content.get("averaged", False)
+    if not isinstance(averaged, bool):
+        raise StereoError(f"The value of averaged in {path} must be true or false.")
+    return averaged
+
+
 def _recipe(content: dict[str, Any], path: Path) -> Recipe:
     if content.get("matcher") not in MATCHERS:
         raise StereoError(f"The matcher in {path} must be one of {', '.join(MATCHERS)}.")
@@ -110,6 +118,7 @@ def _recipe(content: dict[str, Any], path: Path) -> Recipe:
         leave_out=_names(content, "leave_out", path),
         frozen=_names(content, "frozen", path),
         fresh=_names(content, "fresh", path),
+        averaged=_is_averaged(content, path),
     )
 
 
@@ -122,7 +131,10 @@ def _merged(shared: dict[str, Any], stage: dict[str, Any], path: Path) -> dict[s
 
 
 def read_stages(name: str) -> list[Recipe]:
-    """A shipped recipe by its name, or a YAML file by its path. One that lists no `stages` is a single stage."""
+    """A shipped recipe by its name, or a YAML file by its path.
+
+    One that lists no `stages` is a single stage. In that list, a shipped recipe's name stands for its stages.
+    """
     shipped = {path.stem: path for path in SHIPPED.glob("*.yaml")}
     path = shipped.get(name, Path(name))
     if not path.is_file():
@@ -131,7 +143,14 @@ def read_stages(name: str) -> list[Recipe]:
     listed = shared.pop("stages", [{}])
     if not (isinstance(listed, list) and listed):
         raise StereoError(f"The stages in {path} must be a list with one mapping for each stage.")
-    stages = [_recipe(_merged(shared, stage, path), path) for stage in listed]
+    stages = []
+    for stage in listed:
+        if not isinstance(stage, str):
+            stages.append(_recipe(_merged(shared, stage, path), path))
+        elif stage in shipped:
+            stages += read_stages(stage)
+        else:
+            raise StereoError(f"The stage {stage} in {path} is none of the recipes {', '.join(sorted(shipped))}.")
     if len({stage.trains_matcher for stage in stages}) > 1:
         raise StereoError(f"The stages in {path} must all train a matcher, or all train confidence.")
     return stages

@@ -1,5 +1,6 @@
 """From a recipe to weight files, for confidence models and matchers alike."""
 
+import copy
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -8,9 +9,11 @@ from typing import Any
 
 import safetensors
 import torch
+from torch import Tensor
 
 from ..confidence.model import stored_switches
 from ..datasets import PairFiles, find_pairs
+from ..errors import StereoError
 from ..files.outputs import refuse_to_replace, weight_name, write_whole
 from ..networks import weight_format
 from .confidence import ConfidenceTask
@@ -75,6 +78,13 @@ def _is_finished(recipe: Recipe, data: Sequence[Path], out: Path, start_from: Pa
     return all(run.items() <= weight_format.read(path)[0].recipe.items() for path in paths)
 
 
+def _mean_weights(before: dict[str, Tensor], after: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {
+        name: (before[name] + tensor.cpu()) / 2 if tensor.is_floating_point() else tensor
+        for name, tensor in after.items()
+    }
+
+
 def train_stages(
     stages: Sequence[Recipe],
     data: Sequence[Path],
@@ -112,6 +122,8 @@ def train(
     """
     paths = _weight_paths(recipe, out)
     refuse_to_replace(list(paths.values()), overwrite)
+    if recipe.averaged and (recipe.fresh or not start_from):
+        raise StereoError("An averaged recipe needs --start-from, and can have no fresh parts.")
     files = _training_pairs(recipe, data)
     run = _describe_run(recipe, data, start_from)
 
@@ -131,8 +143,11 @@ def train(
     task = (MatcherTask if recipe.trains_matcher else ConfidenceTask)(recipe, files, start_from, place or out)
     if isinstance(task, ConfidenceTask):
         run["architectures"] = {label: model.architecture for label, model in task.named.items()}
+    initial = copy.deepcopy(task.state_dict()) if recipe.averaged else {}
     out.mkdir(parents=True, exist_ok=True)
     progress = trainer.fit(task, out, run | {"schedule": recipe.schedule.seed})
+    if recipe.averaged:
+        task.load_state_dict(_mean_weights(initial, task.state_dict()))
     if trainer.is_main:
         for label, path in paths.items():
             write_whole(path, task.encode(label, run | {"seconds": round(progress.seconds)}, progress.steps))

@@ -1,0 +1,12 @@
+# The shipped graftnet.laf_fast.
+matcher: graftnet
+models:
+  laf_fast: {caution: [1.0, 1.0, 1.0, 0.5, 0.5, 0.4, 0.4]}
+schedule: {minutes: 240, learning_rate: 0.0025, weight_decay: 0.03}
+supply: {batch: 4, height: 192, width: 384, reuse: 6, match_reuse: 5, widest_range: 128, row_step: 4}
+leave_out: [Art, teddy]  # Middlebury 2014 repeats these two
+stages:
+  - laf_fast_released
+  - {schedule: {steps: 1300, learning_rate: 0.002}, supply: {batch: 3, reuse: 8, match_reuse: 1}}
+  - {schedule: {steps: 6000}}
+  - {schedule: {steps: 7000, seed: 2}}

@@ -1,0 +1,2 @@
+# The shipped sgm.laf and sgm.ccnn.
+stages: [laf_paper, laf]
