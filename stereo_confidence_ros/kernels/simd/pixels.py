@@ -15,6 +15,8 @@ from numba import types
 from ..numba_internals import INT32, INT64, NumbaType, value_type
 from .vector import Emitter, Lanes, Vector, primitive
 
+PREFETCH_BYTES = 320
+
 
 @value_type
 class Columns(types.Type):
@@ -128,6 +130,13 @@ class _Span:
     def address(self, row: ir.Value) -> ir.Value:
         return self.emit.builder.bitcast(self.emit.builder.gep(row, [self.first]), self.padded.llvm.as_pointer())
 
+    def prefetch(self, row: ir.Value) -> None:
+        """A stage reads more rows at once than the processor's own prefetcher follows."""
+        builder = self.emit.builder
+        start = builder.bitcast(self.address(row), ir.IntType(8).as_pointer())
+        ahead = builder.gep(start, [INT64(PREFETCH_BYTES)])
+        self.emit.call("llvm.prefetch.p0", ir.VoidType(), ahead, INT32(0), INT32(3), INT32(1))
+
     def inside_or_edge(self) -> Any:
         builder = self.emit.builder
         end = builder.add(self.first, INT64(self.padded.lanes))
@@ -174,6 +183,7 @@ def _read_planes(emit: Emitter, count: int) -> list[ir.Value]:
         with span.inside_or_edge() as (inside, edge):
             with inside:
                 for row, slot in zip(rows, slots, strict=True):
+                    span.prefetch(row)
                     builder.store(builder.load(span.address(row), align=1), slot)
             with edge:
                 for row, slot in zip(rows, slots, strict=True):
@@ -245,6 +255,7 @@ def write(array: NumbaType, index: NumbaType, x: Lanes, vector: Lanes) -> Lanes:
             return
         with span.inside_or_edge() as (inside, edge):
             with inside:
+                span.prefetch(span.row)
                 builder.store(values, span.address(span.row), 1)
             with edge:
                 span.masked("store", ir.VoidType(), values, span.address(span.row), INT32(1), span.within())
