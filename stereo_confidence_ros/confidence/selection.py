@@ -28,12 +28,17 @@ def _clear(_worker: int, n: int, y: int, x: Lanes, counts: Histograms) -> None:
 
 
 @Stage
+def _to_confidence(_worker: int, n: int, y: int, x: Lanes, logit: FloatMaps, confidence: FloatMaps) -> None:
+    write(confidence, (n, y), x, sigmoid(read(logit, (n, y), x)))
+
+
+@Stage
 def _count_confidence(
-    worker: int, n: int, y: int, x: Lanes, logit: FloatMaps, mask: Images, confidence: FloatMaps, counts: Histograms
+    worker: int, n: int, y: int, x: Lanes, confidence: FloatMaps, mask: Images, counts: Histograms
 ) -> None:
-    value = sigmoid(read(logit, (n, y), x))
-    write(confidence, (n, y), x, value)
-    bins = where(column_numbers(x) < logit.shape[2], minimum(value * BINS, BINS - 1), BINS)
+    """Apart from the sigmoid, because the next pixels may have to wait until these addresses are known."""
+    value = read(confidence, (n, y), x)
+    bins = where(column_numbers(x) < confidence.shape[2], minimum(value * BINS, BINS - 1), BINS)
     if len(mask):
         bins = where(read(mask, (n, y), x) > 0, bins, BINS)
     copy = converted(converted(column_numbers(x), np.int32) & COPIES - 1, np.float32)
@@ -123,7 +128,8 @@ def cut_to_budget(logit: Tensor, mask: Tensor, min_confidence: float, budget: fl
     runs = logit.new_empty(1, 2, BINS // RUN)
     figures = logit.new_empty(3)
     _clear(counts, counts)
-    _count_confidence(logit, logit, mask, confidence, counts)
+    _to_confidence(logit, logit, confidence)
+    _count_confidence(logit, confidence, mask, counts)
     _add_workers(histogram, counts, histogram)
     _sum_runs(runs[:, :1], histogram, runs)
     _spend(histogram[..., :1], histogram, runs, float(min_confidence), float(budget), figures)
