@@ -17,14 +17,14 @@ from .files.images import EightBitConverter, grey, read_mask
 from .frame import ON_REQUEST, OUTPUTS, Frame
 from .kernels.runtime.gpu_check import check_pair, choose_device
 from .kernels.runtime.jit import reuse_large_allocations
-from .kernels.runtime.runners import GraphRunner, Pending, TapeRunner
+from .kernels.runtime.runners import GraphRunner, Meanwhile, TapeRunner
 from .kernels.runtime.threads import ForkSafeLock, limit_threads
 from .matching import Match, MatcherModel, load_matcher
 from .matching.beyond import wide_range_disparity
 from .matching.evidence import clear_disparity
 from .matching.scaling import downsample, scaled_search, upsample, upsample_disparity
 from .networks.layers import prepare_for_inference
-from .rig.alignment import Aligner
+from .rig.alignment import Aligner, Alignment
 from .rig.corners import inverse_of
 from .rig.coverage import sample_rejection
 from .rig.masks import ImageBounds, exclude_unseen, image_bounds
@@ -132,22 +132,25 @@ class StereoPipeline:
             views = grey(left), grey(right)
             colour = [left] if self.model.estimator.needs.colour and left.ndim == 3 else []
 
-            def start(homography: np.ndarray, caution: float) -> Pending:
-                inputs = _device_inputs(*views, inverse_of(applied) @ homography, caution)
-                return self._run.start(self._process, inputs + colour, camera, frozenset(outputs))
+            aligner = stream.aligner
+            alignments: list[Alignment] = []
 
-            # The correction seldom changes, so a GPU starts with the last one while the host checks it.
-            homography = stream.aligner.homography
-            caution = stream.aligner.caution
-            finish = start(homography, caution)
-            alignment = stream.aligner.align(*views, camera, self.settings, applied)
-            if alignment.caution != caution or not np.array_equal(alignment.homography, homography):
-                finish = start(alignment.homography, alignment.caution)
-            arrays = finish()
+            def run(meanwhile: Meanwhile = None) -> dict[str, np.ndarray]:
+                inputs = _device_inputs(*views, inverse_of(applied) @ aligner.homography, aligner.caution)
+                return self._run(self._process, inputs + colour, camera, frozenset(outputs), meanwhile=meanwhile)
+
+            def correction_holds() -> bool:
+                homography = aligner.homography
+                caution = aligner.caution
+                alignments.append(aligner.align(*views, camera, self.settings, applied))
+                return aligner.caution == caution and np.array_equal(aligner.homography, homography)
+
+            # The correction seldom changes, so the work begins with the last one while one thread checks it.
+            arrays = run(meanwhile=correction_holds) or run()
             threshold, kept, wrong = arrays.pop("figures").tolist()
             samples = arrays.pop("samples")
             frame = Frame(threshold, kept / views[0].size, wrong / max(kept, 1), **arrays)  # type: ignore[arg-type]
-            return stream.monitor.judge(frame, alignment, samples, self.settings)
+            return stream.monitor.judge(frame, alignments[0], samples, self.settings)
 
     @torch.inference_mode()
     def _process(self, inputs: list[Tensor], camera: StereoCamera | None, outputs: frozenset[str]) -> dict[str, Tensor]:

@@ -1,5 +1,7 @@
 """A recording gives what running the work step by step gives, frame after frame."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -128,3 +130,15 @@ def test_small_inputs_change_with_every_frame_and_types_may_change_too():
         expected = (image * gains[0] + gains[1]) * (mask if masked else 1)
         np.testing.assert_array_equal(runner(scaled, [image, gains, mask])["result"], expected)
         assert Tape(scaled, [image, gains, mask])
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("double", [lambda x: added(x, x), lambda x: 2 * x], ids=["from a tape", "by PyTorch"])
+def test_the_host_decides_meanwhile_whether_the_work_is_wanted(threads, double, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+    run = partial(TapeRunner(), lambda inputs: {"result": double(inputs[0])})
+    assert run([FRAMES[1]], meanwhile=lambda: False) == {}
+    with pytest.raises(ZeroDivisionError):
+        run([FRAMES[1]], meanwhile=lambda: 1 / 0)
+    np.testing.assert_array_equal(run([FRAMES[2]], meanwhile=lambda: True)["result"], 2 * FRAMES[2])

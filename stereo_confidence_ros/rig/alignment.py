@@ -30,7 +30,6 @@ class Alignment:
     homography: np.ndarray  # from the aligned right view to the one that the camera gave
     correction: Correction
     misalignment: float | None  # None if the pair has too few corners
-    caution: float  # what to take off every log-odds
     findings: tuple[Finding, ...]
 
 
@@ -54,7 +53,7 @@ class Aligner:
     """Watches one stream of pairs. It starts afresh when the images' size or their calibration changes."""
 
     def __init__(self) -> None:
-        self.caution = 0.0  # of the last pair
+        self.caution = 0.0  # what to take off every log-odds of the last pair
         self._tracker: DriftTracker | None = None
         self._reset()
 
@@ -97,7 +96,6 @@ class Aligner:
             self.homography,
             self._public_correction(tracker.optics, yaw_uncertainty),
             offset if tracker.measurement else None,
-            self.caution,
             tuple(findings),
         )
 

@@ -6,7 +6,7 @@ import torch
 from ..frame import Finding, Rejection
 from ..kernels.simd.arrays import Images
 from ..kernels.simd.pixels import beside, finer, read, write
-from ..kernels.simd.stage import Stage
+from ..kernels.simd.stage import NarrowStage
 from ..kernels.simd.vector import Lanes
 from ..settings import Settings
 
@@ -22,7 +22,7 @@ TOO_NEAR_SHARE = 0.25
 _WITHHELD = "The obstacle clouds are withheld"
 
 
-@Stage
+@NarrowStage
 def _sample(_worker: int, n: int, y: int, x: Lanes, rejection: Images, out: Images) -> None:
     write(out, (n, y), x, read(rejection, (n, STEP * y + STEP // 2), beside(finer(x, STEP), STEP // 2)))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...kernels.runtime.jit import inlined
 from ...kernels.simd.arrays import CuePlanes, FloatMaps, FloatPlanes, Images
 from ...kernels.simd.pixels import beside, column_numbers, finer, read, write
-from ...kernels.simd.stage import Stage, clamped, magnitude, softsign
+from ...kernels.simd.stage import NarrowStage, Stage, clamped, magnitude, softsign
 from ...kernels.simd.vector import Lanes, filled, maximum, minimum, where
 from ...matching import Match
 from ..cost_cues import cost_cues
@@ -87,7 +87,7 @@ def _pool_match(match: MatchArrays, n: int, top: int, x: Lanes, size: int) -> tu
     return of_disparities, (cost * share, margin * share, sharpness * share, disagreement * share, clearest)
 
 
-@Stage
+@NarrowStage
 def _pool_matches(_worker: int, n: int, y: int, x: Lanes, full: MatchArrays, half: MatchArrays, cells: Cells) -> None:
     of_disparities, costs = _pool_match(full, n, 4 * y, finer(x, 4), 4)
     of_half_size, half_size_costs = _pool_match(half, n, 2 * y, finer(x, 2), 2)
@@ -110,7 +110,7 @@ def _pool_matches(_worker: int, n: int, y: int, x: Lanes, full: MatchArrays, hal
     write_channels(cells.shape, n, 0, y, x, features)
 
 
-@Stage
+@NarrowStage
 def _pool_image(_worker: int, n: int, y: int, x: Lanes, image: Images, cells: Cells) -> None:
     total = across = down = highest = filled(column_numbers(x), 0)
     lowest = total + 255

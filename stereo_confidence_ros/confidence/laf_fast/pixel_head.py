@@ -15,7 +15,7 @@ from ...kernels.runtime.jit import inlined
 from ...kernels.simd.arrays import FloatMaps, FloatPlanes, FloatVector
 from ...kernels.simd.masks import all_lanes
 from ...kernels.simd.pixels import coarser, read, read_planes, write
-from ...kernels.simd.stage import Stage, clamped
+from ...kernels.simd.stage import NarrowStage, clamped
 from ...kernels.simd.vector import Lanes, maximum, where
 from ...networks.layers import Convolution, mix_planes, prepare_for_inference
 from ..estimator import TOLERANCES, Region
@@ -48,7 +48,7 @@ class _Rating(NamedTuple):
     sure_logit: float
 
 
-@Stage
+@NarrowStage
 def _write_cues(
     _worker: int, n: int, y: int, x: Lanes, surroundings: Surroundings, rows: RowNumbers, out: FloatPlanes
 ) -> None:
@@ -86,7 +86,7 @@ def _sureness(cells: FloatPlanes, rating: _Rating, n: int, y: int, x: Lanes) -> 
     return maximum(right, 0 - hope)
 
 
-@Stage
+@NarrowStage
 def _decide(
     _worker: int, n: int, y: int, x: Lanes, surroundings: Surroundings, context: FloatPlanes, weights: _Weights,
     rating: _Rating, disparities: FloatMaps, logits: FloatMaps,

@@ -14,7 +14,7 @@ from torch.nn.functional import grid_sample, interpolate
 from ..runtime.cpu import CpuKernel
 from ..simd.arrays import FloatMaps, FloatPlanes, FloatVector
 from ..simd.pixels import beside, coarser, column_numbers, finer, read, write
-from ..simd.stage import Stage, exponential, magnitude, sigmoid
+from ..simd.stage import NarrowStage, Stage, exponential, magnitude, sigmoid
 from ..simd.vector import Lanes, filled, maximum, where
 
 THINNING = 8
@@ -211,7 +211,7 @@ def concatenate_by_softmax(parts: list[Tensor], scores: Tensor) -> Tensor:
     return out
 
 
-@Stage
+@NarrowStage
 def _sample(
     _worker: int, n: int, y: int, x: Lanes, features: FloatPlanes, scale: FloatPlanes, out: FloatPlanes
 ) -> None:

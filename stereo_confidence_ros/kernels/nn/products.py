@@ -4,6 +4,9 @@ Inputs and weights then travel as 16-bit pairs in the bits of one float32: bfloa
 it, else fixed point, whose inputs saturate at +-128 and whose sums are int32 until they are `finished`.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from llvmlite import ir
 from numba import types
@@ -50,6 +53,16 @@ def _in_fixed_point(vector: ir.Value) -> bool:
     return FIXED_POINT and vector.type.count > 1
 
 
+def _by_register(emit: Emitter, operation: Callable[..., ir.Value], *vectors: ir.Value) -> ir.Value:
+    """Applies an operation on registers to vectors that fill one or two."""
+    lanes = vectors[0].type.count
+    if lanes == FLOAT_LANES:
+        return operation(*vectors)
+    halves = (list(range(first, first + FLOAT_LANES)) for first in (0, FLOAT_LANES))
+    lower, upper = (operation(*(emit.shuffle(vector, half) for vector in vectors)) for half in halves)
+    return emit.shuffle(lower, list(range(lanes)), upper)
+
+
 def _to_fixed_point(emit: Emitter, values: ir.Value) -> ir.Value:
     """Adding 1.5 * 2 ** 23 leaves the rounded number in the low bits."""
     builder = emit.builder
@@ -58,7 +71,7 @@ def _to_fixed_point(emit: Emitter, values: ir.Value) -> ir.Value:
     return builder.sub(builder.bitcast(shifted, _WHOLES), builder.bitcast(magic, _WHOLES))
 
 
-def _pair(emit: Emitter, first: ir.Value, second: ir.Value) -> ir.Value:
+def _pair_registers(emit: Emitter, first: ir.Value, second: ir.Value) -> ir.Value:
     # Both instructions take a run of lanes from each input in turn, which the shuffle then interleaves.
     if BFLOAT:
         both = emit.call("llvm.x86.avx512bf16.cvtne2ps2bf16.512", _HALVES, second, first)
@@ -70,6 +83,10 @@ def _pair(emit: Emitter, first: ir.Value, second: ir.Value) -> ir.Value:
     return emit.builder.bitcast(emit.shuffle(both, order), first.type)
 
 
+def _pair(emit: Emitter, first: ir.Value, second: ir.Value) -> ir.Value:
+    return _by_register(emit, partial(_pair_registers, emit), first, second)
+
+
 def _entry(emit: Emitter, table: ir.Value, offset: int, like: ir.Value) -> ir.Value:
     """One number of a table, in every lane."""
     # A GPU's tables start at a multiple of 16 bytes. Told so, its compiler loads four numbers at a time.
@@ -77,15 +94,19 @@ def _entry(emit: Emitter, table: ir.Value, offset: int, like: ir.Value) -> ir.Va
     return emit.splat(emit.builder.load(emit.builder.gep(table, [INT32(offset)]), align=alignment), like.type.count)
 
 
-def _add_product(emit: Emitter, total: ir.Value, values: ir.Value, table: ir.Value, offset: int) -> ir.Value:
+def _add_paired_product(emit: Emitter, total: ir.Value, values: ir.Value, weight: ir.Value) -> ir.Value:
     builder = emit.builder
-    weight = _entry(emit, table, offset, total)
-    if _in_fixed_point(total):
-        product = emit.call(_MULTIPLY, _WHOLES, builder.bitcast(values, _HALVES), builder.bitcast(weight, _HALVES))
-        return builder.bitcast(builder.add(builder.bitcast(total, _WHOLES), product), total.type)
-    if BFLOAT and total.type.count > 1:
+    if BFLOAT:
         factors = (builder.bitcast(values, _WHOLES), builder.bitcast(weight, _WHOLES))
         return emit.call("llvm.x86.avx512bf16.dpbf16ps.512", total.type, total, *factors)
+    product = emit.call(_MULTIPLY, _WHOLES, builder.bitcast(values, _HALVES), builder.bitcast(weight, _HALVES))
+    return builder.bitcast(builder.add(builder.bitcast(total, _WHOLES), product), total.type)
+
+
+def _add_product(emit: Emitter, total: ir.Value, values: ir.Value, table: ir.Value, offset: int) -> ir.Value:
+    weight = _entry(emit, table, offset, total)
+    if PAIRED and total.type.count > 1:
+        return _by_register(emit, partial(_add_paired_product, emit), total, values, weight)
     return emit.multiply_add(values, weight, total)
 
 
@@ -96,7 +117,8 @@ def _start(bias: ir.Value) -> ir.Value:
 def _finish(emit: Emitter, total: ir.Value, bias: ir.Value, table: ir.Value, unit_offset: int) -> ir.Value:
     if not _in_fixed_point(total):
         return total
-    steps = emit.builder.sitofp(emit.builder.bitcast(total, _WHOLES), total.type)
+    wholes = emit.builder.bitcast(total, ir.VectorType(INT32, total.type.count))
+    steps = emit.builder.sitofp(wholes, total.type)
     return emit.multiply_add(steps, _entry(emit, table, unit_offset, total), bias)
 
 
@@ -183,8 +205,9 @@ def dense(inputs: NumbaType, _table: NumbaType, outputs: NumbaType, relu: NumbaT
             seconds = [*values[1::2], values[-1]]
             values = [_pair(emit, *pair) for pair in zip(values[::2], seconds, strict=False)]
         results = []
-        for first in range(0, count, FLOAT_LANES):  # as many sums as fill half the registers
-            group = range(first, min(first + FLOAT_LANES, count))
+        together = FLOAT_LANES**2 // max(inputs.dtype.lanes, FLOAT_LANES)  # these sums fill half the registers
+        for first in range(0, count, together):
+            group = range(first, min(first + together, count))
             if biases_given:
                 biases = {output: builder.extract_value(emit.values[2], output) for output in group}
             else:

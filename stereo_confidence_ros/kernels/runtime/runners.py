@@ -3,8 +3,8 @@
 The work is `work(tensors, *options)`. It is recorded once for each set of shapes, types and options, so whatever
 changes from frame to frame must be among the arrays.
 
-A runner's `start` returns a function that gives the results. A GPU works in between. A CPU waits for that call, so work
-that is started and then dropped costs it nothing.
+A runner can call a function `meanwhile` on the host, while the GPU or the other threads begin the work. If that
+function returns False, the work is dropped and has no results.
 """
 
 import os
@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,7 +24,7 @@ from .threads import guard_forks, thread_count
 from .tracing import NeedsPyTorch
 
 Work = Callable[..., dict[str, Tensor]]
-Pending = Callable[[], dict[str, np.ndarray]]
+Meanwhile = Callable[[], bool] | None
 Result = TypeVar("Result")
 RECORDINGS_KEPT = 2
 RECORDING_PRIORITY = -1  # a lower number is more urgent, and ordinary streams have 0
@@ -50,10 +49,9 @@ class TapeRunner:
         guard_forks()
         self._tapes: dict[Hashable, Tape | None] = {}
 
-    def start(self, work: Work, arrays: list[np.ndarray], *options: Hashable) -> Pending:
-        return partial(self, work, arrays, *options)
-
-    def __call__(self, work: Work, arrays: list[np.ndarray], *options: Hashable) -> dict[str, np.ndarray]:
+    def __call__(
+        self, work: Work, arrays: list[np.ndarray], *options: Hashable, meanwhile: Meanwhile = None
+    ) -> dict[str, np.ndarray]:
         arrays = [np.ascontiguousarray(array) for array in arrays]
 
         def record() -> Tape | None:
@@ -64,7 +62,9 @@ class TapeRunner:
 
         tape = _recorded(self._tapes, arrays, (options, thread_count()), record)
         if tape:
-            return tape(arrays)
+            return tape(arrays, meanwhile)
+        if meanwhile and not meanwhile():
+            return {}
         results = work([torch.from_numpy(array) for array in arrays], *options)
         return {name: tensor.numpy() for name, tensor in results.items()}
 
@@ -98,10 +98,9 @@ class GraphRunner:
         self._process = os.getpid()
         self._recordings: dict[Hashable, _Recording] = {}
 
-    def __call__(self, work: Work, arrays: list[np.ndarray], *options: Hashable) -> dict[str, np.ndarray]:
-        return self.start(work, arrays, *options)()
-
-    def start(self, work: Work, arrays: list[np.ndarray], *options: Hashable) -> Pending:
+    def __call__(
+        self, work: Work, arrays: list[np.ndarray], *options: Hashable, meanwhile: Meanwhile = None
+    ) -> dict[str, np.ndarray]:
         if os.getpid() != self._process:
             raise StereoError(
                 "a forked process cannot use its parent's GPU. Start it with multiprocessing's 'spawn' method, "
@@ -111,7 +110,12 @@ class GraphRunner:
         with self._device_errors(), torch.cuda.stream(self._stream):
             self._stream.synchronize()  # dropped work may still be reading the staged arrays
             recording = _recorded(self._recordings, arrays, options, lambda: self._record(work, arrays, options))
-            return partial(self._finish, self._replay(recording, arrays))
+            results = self._replay(recording, arrays)
+        if meanwhile and not meanwhile():
+            return {}
+        with self._device_errors():
+            self._stream.synchronize()
+        return results
 
     @contextmanager
     def _device_errors(self) -> Iterator[None]:
@@ -137,8 +141,3 @@ class GraphRunner:
         recording.graph.replay()
         # Each copy lands in pinned memory of its own, which returns to PyTorch's pool when the caller drops it.
         return {name: tensor.to("cpu", non_blocking=True).numpy() for name, tensor in recording.outputs.items()}
-
-    def _finish(self, results: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        with self._device_errors():
-            self._stream.synchronize()
-        return results

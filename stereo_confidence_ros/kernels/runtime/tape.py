@@ -1,6 +1,7 @@
 """The CPU's counterpart of a CUDA graph: a frame's kernels, recorded once and replayed without Python in between."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -112,12 +113,12 @@ class Tape:
         rows = [step.table_row(address) for step, address in zip(steps, addresses, strict=True)]
         self._steps = np.array(rows, np.int64).reshape(-1, 4)
 
-    def __call__(self, arrays: list[np.ndarray]) -> dict[str, np.ndarray]:
+    def __call__(self, arrays: list[np.ndarray], meanwhile: Callable[[], bool] | None = None) -> dict[str, np.ndarray]:
+        """There are no results if `meanwhile` returns False. See `run_steps`."""
         outputs = {name: np.empty(shape, dtype) for name, (shape, dtype) in self._outputs.items()}
         for array, content in self._initial_contents:
             np.copyto(array, content)
         bases = [array.ctypes.data for array in (*arrays, *outputs.values())]
         bases.append(0)  # for ABSOLUTE
         np.add(self._offsets, np.array(bases)[self._base_numbers], out=self._words)
-        run_steps(self._steps)
-        return outputs
+        return outputs if run_steps(self._steps, meanwhile) else {}

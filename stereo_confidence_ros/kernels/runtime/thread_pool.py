@@ -4,7 +4,9 @@ Each thread begins a step with its own share of the jobs, whose data its cache m
 the others have left. So a thread that wakes late, or shares its core, holds up nobody for long.
 """
 
+import ctypes
 import threading
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache, partial
 from typing import Annotated, Any
@@ -28,11 +30,13 @@ SIGNATURE = types.void(*[types.int64] * 4)  # of a kernel: the worker, its first
 COUNTER_PITCH = 8  # so that each counter has a cache line to itself
 SPINS_BEFORE_SLEEP = 4000
 SLEEP_MICROSECONDS = 30
+CALLBACK = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)  # a Python function with a kernel's SIGNATURE
 
 StepRow = Annotated[Any, "int64", "4"]
 StepTable = Annotated[Any, "int64", "steps 4"]
 Counters = Annotated[Any, "int64", "(workers+1)*COUNTER_PITCH"]  # the jobs taken from each share, then the jobs done
 CounterTable = Annotated[Any, "int64", "steps (workers+1)*COUNTER_PITCH"]
+Flag = Annotated[Any, "int64", "1"]
 
 # Numba's last-resort thread pool aborts the process if two threads launch parallel kernels at once.
 _WORKQUEUE_LOCK = threading.Lock()
@@ -78,7 +82,7 @@ def _sleep() -> Any:
 
 
 @inlined
-def _take_jobs(step: StepRow, counters: Counters, worker: int, workers: int) -> int:
+def _take_jobs(step: StepRow, counters: Counters, worker: int, workers: int, dropped: Flag) -> int:
     """Works until no job is left to take, and returns how many it did."""
     jobs = step[JOBS]
     shares = min(workers, jobs)
@@ -91,7 +95,8 @@ def _take_jobs(step: StepRow, counters: Counters, worker: int, workers: int) -> 
             start = first + _fetch_add(counters, share, step[CHUNK])
             if start < end:
                 stop = min(start + step[CHUNK], end)
-                _call(step[KERNEL], worker, start, stop, step[ARGUMENTS])
+                if not _atomic_load(dropped, 0):
+                    _call(step[KERNEL], worker, start, stop, step[ARGUMENTS])
                 done += stop - start
     return done
 
@@ -106,10 +111,12 @@ def _wait_for_jobs(jobs: int, counters: Counters, workers: int) -> None:
             _sleep()
 
 
-def _run_in_parallel(steps: StepTable, counters: CounterTable, workers: int) -> None:
+def _run_in_parallel(steps: StepTable, counters: CounterTable, workers: int, callback: int, dropped: Flag) -> None:
     for worker in prange(workers):
+        if worker == 0 and callback:
+            _call(callback, 0, 0, 0, 0)
         for number in range(len(steps)):
-            done = _take_jobs(steps[number], counters[number], np.intp(worker), workers)
+            done = _take_jobs(steps[number], counters[number], np.intp(worker), workers, dropped)
             _fetch_add(counters[number], workers, done)
             _wait_for_jobs(steps[number, JOBS], counters[number], workers)
 
@@ -137,15 +144,38 @@ def _parallel_runner() -> tuple[Any, Any]:
     return cached(_run_in_parallel, "run_in_parallel", jit), lock
 
 
-def run_steps(steps: np.ndarray) -> None:
-    """Runs one step after the other. A kernel's `worker` is below both `thread_count` and its number of jobs."""
+def run_steps(steps: np.ndarray, meanwhile: Callable[[], bool] | None = None) -> bool:
+    """Runs one step after the other. A kernel's `worker` is below both `thread_count` and its number of jobs.
+
+    One thread calls `meanwhile` before it joins the others. If that returns False, the rest of the steps is dropped.
+    Returns whether all steps ran.
+    """
     workers = thread_count()
     if workers == 1:
-        _serial_runner()(steps)
-        return
+        wanted = meanwhile is None or meanwhile()
+        if wanted:
+            _serial_runner()(steps)
+        return wanted
+
+    dropped = np.zeros(1, np.int64)
+    errors: list[BaseException] = []
+
+    def ask(*_unused: int) -> None:
+        try:
+            dropped[0] = meanwhile is not None and not meanwhile()
+        except BaseException as error:  # ctypes would only print it
+            dropped[0] = True
+            errors.append(error)
+
+    callback = CALLBACK(ask) if meanwhile else None
+    address = ctypes.c_int64.from_buffer(callback).value if callback else 0
+    counters = np.zeros((len(steps), COUNTER_PITCH * (workers + 1)), np.int64)
     run, lock = _parallel_runner()
     with lock:
         if getattr(_this_thread, "workers", 0) != workers:  # telling Numba takes a lock
             numba.set_num_threads(workers)
             _this_thread.workers = workers
-        run(steps, np.zeros((len(steps), COUNTER_PITCH * (workers + 1)), np.int64), workers)
+        run(steps, counters, workers, address, dropped)
+    if errors:
+        raise errors.pop()
+    return not dropped[0]

@@ -10,7 +10,7 @@ import torch
 
 from ..runtime.arguments import map_arguments
 from ..runtime.cpu import CpuKernel
-from ..runtime.jit import FLOAT_LANES, inlined
+from ..runtime.jit import CPU_FEATURES, FLOAT_LANES, inlined
 from ..runtime.threads import thread_count
 from .pixels import run_of_columns
 from .vector import Lanes, converted, maximum, minimum, reinterpreted
@@ -29,6 +29,9 @@ class Stage:
     `over` is a tensor whose first axis is the batch and whose last two are rows and columns. `worker` is below
     `worker_count`, and no two CPU threads have the same.
     """
+
+    # With AVX2, two registers share each address and each test for the edge, and use a whole cache line.
+    lanes = 16 if "+avx2" in CPU_FEATURES else FLOAT_LANES
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.function = inlined(function)
@@ -49,11 +52,12 @@ class Stage:
     @cached_property
     def _cpu_kernel(self) -> CpuKernel:
         function = self.function
+        lanes = self.lanes
 
         def rows(worker: int, start: int, stop: int, height: int, width: int, arguments: tuple[Any, ...]) -> None:
             for row in range(start, stop):
-                for x in range(0, width, FLOAT_LANES):
-                    function(worker, row // height, row % height, run_of_columns(x, FLOAT_LANES), *arguments)
+                for x in range(0, width, lanes):
+                    function(worker, row // height, row % height, run_of_columns(x, lanes), *arguments)
 
         return CpuKernel(rows, self.name)
 
@@ -62,6 +66,12 @@ class Stage:
         from ..runtime.cuda import stage_kernel
 
         return stage_kernel(self.function, self.name)
+
+
+class NarrowStage(Stage):
+    """For a function that skips pixels or holds many values. It takes half as many columns at a time with AVX2."""
+
+    lanes = FLOAT_LANES
 
 
 def worker_count(device: torch.device) -> int:
