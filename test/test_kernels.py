@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import llvmlite.binding
 import numpy as np
 import pytest
 import torch
@@ -11,7 +12,7 @@ import torch
 from stereo_confidence_ros.kernels.nn import fused
 from stereo_confidence_ros.kernels.nn.convolution import PlanarConvolution
 from stereo_confidence_ros.kernels.nn.products import BFLOAT, PAIRED
-from stereo_confidence_ros.kernels.runtime.jit import CPU_FEATURES
+from stereo_confidence_ros.kernels.runtime.jit import CPU_FEATURES, has_half_precision
 from stereo_confidence_ros.matching.scaling import downsample, upsample, upsample_disparity
 from stereo_confidence_ros.networks.layers import Convolution
 
@@ -109,3 +110,10 @@ def test_with_avx2_alone_matching_is_exact_and_the_network_agrees():
         text=True,
     )
     assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize(("name", "expected"), [("cortex-a72", False), ("cortex-a76", True), ("cortex-a78ae", True)])
+def test_half_precision_is_known_from_the_name_of_an_arm_processor(name, expected):
+    llvmlite.binding.initialize_all_targets()
+    llvmlite.binding.initialize_all_asmprinters()
+    assert has_half_precision("aarch64-unknown-linux-gnu", name, "+neon") == expected

@@ -6,15 +6,17 @@ A measure's function returns its score squashed into (-1, 1), which keeps the ra
 from collections.abc import Callable
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, softplus
 
 from ..kernels.runtime.jit import inlined
 from ..kernels.simd.arrays import CuePlanes, CurvePlanes, FloatMaps, FloatVector
+from ..kernels.simd.masks import all_lanes
 from ..kernels.simd.pixels import beside, column_numbers, lookup, read, write
 from ..kernels.simd.stage import Stage, clamped, magnitude, softsign
-from ..kernels.simd.vector import Lanes, filled, minimum, where
+from ..kernels.simd.vector import Lanes, converted, filled, maximum, minimum, where
 from ..matching import Match, Needs
 from ..matching import match as planes
 from .estimator import TOLERANCES, WHOLE, Estimator, Prediction, Region
@@ -91,12 +93,19 @@ def var(cues: CuePlanes, _curve: CurvePlanes, n: int, y: int, x: Lanes) -> Lanes
 
 
 def mdd(cues: CuePlanes, _curve: CurvePlanes, n: int, y: int, x: Lanes) -> Lanes:
-    """Distance from the median disparity, which is found one bit at a time."""
+    """Distance from the median disparity, which is found by bisection. A smooth window needs few steps."""
     centre = read(cues, (n, planes.WINNER, y), x)
-    median = filled(centre, 0)
-    for bit in range(8, -1, -1):
-        trial = median + (1 << bit)
-        median = where(_count_between(cues, n, y, x, 0, trial - 1) <= WINDOW // 2, trial, median)
+    median = highest = centre
+    for dy in range(-RADIUS, RADIUS + 1):
+        for dx in range(-RADIUS, RADIUS + 1):
+            winner = read(cues, (n, planes.WINNER, y + dy), beside(x, dx))
+            median = minimum(median, winner)
+            highest = maximum(highest, winner)
+    while not all_lanes(median >= highest):
+        middle = converted(converted((median + highest) / 2, np.int32), np.float32)
+        lies_above = _count_between(cues, n, y, x, 0, middle) <= WINDOW // 2
+        median = where(lies_above, middle + 1, median)
+        highest = where(lies_above, highest, middle)
     return 0 - softsign(magnitude(centre - median), 2)
 
 

@@ -15,7 +15,7 @@ from numba.np.arrayobj import populate_array
 
 INT32 = ir.IntType(32)
 INT64 = ir.IntType(64)
-CPU_FEATURES: str = cpu_target.target_context.codegen().magic_tuple()[2]
+CPU_TRIPLE, CPU_NAME, CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()
 COMPILER_LOCK = global_compiler_lock
 
 NumbaType = Any

@@ -1,7 +1,10 @@
-"""The sums of products in network layers. On x86, one instruction takes two inputs at a time.
+"""The sums of products in network layers. Most processors have an instruction that takes two inputs at a time.
 
-Inputs and weights then travel as 16-bit pairs in the bits of one float32: bfloat16 where the processor multiplies
-it, else fixed point, whose inputs saturate at +-128 and whose sums are int32 until they are `finished`.
+Inputs and weights then travel as 16-bit pairs in the bits of one float32. Their format depends on the processor:
+
+- bfloat16, if it multiplies that. The sums are float32.
+- Fixed point on other x86. Inputs saturate at +-128, and the sums are int32 until they are `finished`.
+- Half precision on ARMv8.2. The even and the odd inputs have a sum each, until those are `finished`.
 """
 
 from collections.abc import Callable
@@ -12,19 +15,22 @@ from llvmlite import ir
 from numba import types
 
 from ..numba_internals import INT32, NumbaType
-from ..runtime.jit import CPU_FEATURES, FLOAT_LANES
+from ..runtime.jit import CPU_FEATURES, FLOAT_LANES, has_half_precision
 from ..simd.vector import Emitter, Lanes, primitive
 
 BFLOAT = "+avx512bf16" in CPU_FEATURES
 FIXED_POINT = not BFLOAT and ("+avx512bw" if FLOAT_LANES == 16 else "+avx2") in CPU_FEATURES
-PAIRED = BFLOAT or FIXED_POINT
+HALF_PRECISION = has_half_precision()
+PAIRED = BFLOAT or FIXED_POINT or HALF_PRECISION
 # Fixed-point steps per unit. With these, sums overflow beyond 1024.
 INPUT_STEPS = 256
 MOST_WEIGHT_STEPS = 8192
 HEADER = 2  # rows of a table before the weights
 
 _HALVES = ir.VectorType(ir.IntType(16), 2 * FLOAT_LANES)
+_HALF_FLOATS = ir.VectorType(ir.HalfType(), 2 * FLOAT_LANES)
 _WHOLES = ir.VectorType(INT32, FLOAT_LANES)
+_PAIR_TYPE = torch.bfloat16 if BFLOAT else torch.int16 if FIXED_POINT else torch.float16
 _PACK = "llvm.x86.avx512.packssdw.512" if FLOAT_LANES == 16 else "llvm.x86.avx2.packssdw"
 _MULTIPLY = "llvm.x86.avx512.pmaddw.d.512" if FLOAT_LANES == 16 else "llvm.x86.avx2.pmadd.wd"
 
@@ -43,14 +49,14 @@ def parameter_table(weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
     if PAIRED and not weight.is_cuda:
         even = torch.nn.functional.pad(weight, (0, 0, 0, weight.shape[1] % 2))
         pairs = even.unflatten(1, (-1, 2)).transpose(2, 3)
-        halves = pairs.bfloat16() if BFLOAT else pairs.short()
+        halves = pairs.to(_PAIR_TYPE)
         weight = halves.flatten().view(torch.float32).view(len(weight), -1)
     return torch.cat([bias.detach()[None], unit[None], weight.flatten(1).T]).contiguous()
 
 
-def _in_fixed_point(vector: ir.Value) -> bool:
+def _has_float_sums(vector: ir.Value) -> bool:
     """A vector of one lane belongs to a CUDA kernel, which computes in float32."""
-    return FIXED_POINT and vector.type.count > 1
+    return not (FIXED_POINT or HALF_PRECISION) or vector.type.count == 1
 
 
 def _by_register(emit: Emitter, operation: Callable[..., ir.Value], *vectors: ir.Value) -> ir.Value:
@@ -72,9 +78,12 @@ def _to_fixed_point(emit: Emitter, values: ir.Value) -> ir.Value:
 
 
 def _pair_registers(emit: Emitter, first: ir.Value, second: ir.Value) -> ir.Value:
-    # Both instructions take a run of lanes from each input in turn, which the shuffle then interleaves.
+    # Each form takes a run of lanes from each input in turn, which the shuffle then interleaves.
     if BFLOAT:
         both = emit.call("llvm.x86.avx512bf16.cvtne2ps2bf16.512", _HALVES, second, first)
+        run = FLOAT_LANES
+    elif HALF_PRECISION:
+        both = emit.builder.fptrunc(emit.shuffle(first, list(range(2 * FLOAT_LANES)), second), _HALF_FLOATS)
         run = FLOAT_LANES
     else:
         both = emit.call(_PACK, _HALVES, _to_fixed_point(emit, first), _to_fixed_point(emit, second))
@@ -99,6 +108,9 @@ def _add_paired_product(emit: Emitter, total: ir.Value, values: ir.Value, weight
     if BFLOAT:
         factors = (builder.bitcast(values, _WHOLES), builder.bitcast(weight, _WHOLES))
         return emit.call("llvm.x86.avx512bf16.dpbf16ps.512", total.type, total, *factors)
+    if HALF_PRECISION:
+        operands = (builder.bitcast(operand, _HALF_FLOATS) for operand in (values, weight, total))
+        return builder.bitcast(emit.call(f"llvm.fma.v{_HALF_FLOATS.count}f16", _HALF_FLOATS, *operands), total.type)
     product = emit.call(_MULTIPLY, _WHOLES, builder.bitcast(values, _HALVES), builder.bitcast(weight, _HALVES))
     return builder.bitcast(builder.add(builder.bitcast(total, _WHOLES), product), total.type)
 
@@ -111,12 +123,16 @@ def _add_product(emit: Emitter, total: ir.Value, values: ir.Value, table: ir.Val
 
 
 def _start(bias: ir.Value) -> ir.Value:
-    return bias.type(None) if _in_fixed_point(bias) else bias
+    return bias if _has_float_sums(bias) else bias.type(None)
 
 
 def _finish(emit: Emitter, total: ir.Value, bias: ir.Value, table: ir.Value, unit_offset: int) -> ir.Value:
-    if not _in_fixed_point(total):
+    if _has_float_sums(total):
         return total
+    if HALF_PRECISION:
+        halves = emit.builder.bitcast(total, _HALF_FLOATS)
+        even, odd = (emit.shuffle(halves, list(range(first, _HALF_FLOATS.count, 2))) for first in range(2))
+        return emit.builder.fadd(emit.builder.fpext(emit.builder.fadd(even, odd), total.type), bias)
     wholes = emit.builder.bitcast(total, ir.VectorType(INT32, total.type.count))
     steps = emit.builder.sitofp(wholes, total.type)
     return emit.multiply_add(steps, _entry(emit, table, unit_offset, total), bias)
