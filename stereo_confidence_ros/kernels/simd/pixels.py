@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from ..numba_internals import INT32, INT64, NumbaType, value_type
+from ..numba_internals import CPU_FEATURES, INT32, INT64, NumbaType, value_type
 from .vector import Emitter, Lanes, Vector, primitive
 
 PREFETCH_BYTES = 320
@@ -153,9 +153,33 @@ class _Span:
         width = self.emit.splat(self.emit.builder.trunc(self.width, INT32), self.padded.lanes)
         return self.emit.builder.icmp_unsigned("<", self.columns(), width)
 
-    def masked(self, operation: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
+    def _has_masks(self) -> bool:
+        """Elsewhere LLVM would branch for every lane, which makes most of a stage's code and of its compile time."""
+        return "+avx512bw" in CPU_FEATURES or ("+avx2" in CPU_FEATURES and self.padded.dtype.bitwidth == 32)
+
+    def _masked(self, operation: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
         element = "f32" if self.padded.is_float else f"i{self.padded.dtype.bitwidth}"
         return self.emit.call(f"llvm.masked.{operation}.v{self.padded.lanes}{element}.p0", returns, *arguments)
+
+    def _copy_within(self, row: ir.Value, values: ir.Value, to_row: bool) -> ir.Value:
+        """Copies the lanes within the row, from `values` to the row or from the row to the result."""
+        builder = self.emit.builder
+        slot = self.emit.stack_slot(self.padded.llvm)
+        builder.store(values, slot)
+        bound = INT64(self.padded.lanes + 1)
+        start = _clamped(builder, builder.neg(self.first), bound)
+        stop = _clamped(builder, builder.sub(self.width, self.first), bound)
+        in_slot = builder.gep(builder.bitcast(slot, row.type), [start])
+        in_row = builder.gep(row, [builder.add(self.first, start)])
+        source, target = (in_slot, in_row) if to_row else (in_row, in_slot)
+        self.emit.copy_memory(source, target, builder.sub(stop, start), self.padded.dtype.bitwidth // 8)
+        return builder.load(slot)
+
+    def store_within(self, values: ir.Value) -> None:
+        if self._has_masks():
+            self._masked("store", ir.VoidType(), values, self.address(self.row), INT32(1), self.within())
+        else:
+            self._copy_within(self.row, values, to_row=True)
 
     def edge_values(self, row: ir.Value) -> ir.Value:
         """The span's values, with the nearest end of the row in place of those outside it."""
@@ -166,7 +190,9 @@ class _Span:
         rightmost = self.emit.splat(builder.load(builder.gep(row, [last])), self.padded.lanes)
         before = builder.icmp_signed("<", columns, columns.type(None))
         repeated = builder.select(before, leftmost, rightmost)
-        return self.masked("load", self.padded.llvm, self.address(row), INT32(1), self.within(), repeated)
+        if not self._has_masks():
+            return self._copy_within(row, repeated, to_row=False)
+        return self._masked("load", self.padded.llvm, self.address(row), INT32(1), self.within(), repeated)
 
 
 def _read_planes(emit: Emitter, count: int) -> list[ir.Value]:
@@ -258,7 +284,7 @@ def write(array: NumbaType, index: NumbaType, x: Lanes, vector: Lanes) -> Lanes:
                 span.prefetch(span.row)
                 builder.store(values, span.address(span.row), 1)
             with edge:
-                span.masked("store", ir.VoidType(), values, span.address(span.row), INT32(1), span.within())
+                span.store_within(values)
 
     return types.none, put
 
