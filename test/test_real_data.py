@@ -8,6 +8,7 @@ import pytest
 from stereo_confidence_ros import Settings, StereoPipeline
 from stereo_confidence_ros.datasets import find_pairs
 from stereo_confidence_ros.evaluation.evaluate import evaluate
+from stereo_confidence_ros.streams.obstacles import CLOUD_OUTPUTS, Marker, Obstacles
 from stereo_confidence_ros.streams.preparation import PairPreparer
 from stereo_confidence_ros.streams.rig import Presumption
 
@@ -44,6 +45,15 @@ def test_raw_euroc_images_give_one_depth_with_their_own_calibration_and_with_the
     own, ros = (StereoPipeline()(sample.left, sample.right, sample.camera) for sample in samples)
     assert not own.health and own.misalignment < 0.5 and own.kept_share > 0.5
     assert np.nanmedian(np.abs(own.depth / ros.depth - 1)) < 0.02
+
+
+def test_the_thing_that_covers_the_right_view_of_euroc_makes_no_phantom(data):
+    pipeline = StereoPipeline()
+    marker = Marker()
+    for sample in (pair.load() for pair in find_pairs(data / "euroc")):
+        frame = pipeline(sample.left, sample.right, sample.camera, CLOUD_OUTPUTS)
+        marks = marker(Obstacles(frame, sample.left, sample.camera, pipeline.settings, 0.05))
+        assert len(marks) > 1000 and marks[:, 2].min() >= 0.9
 
 
 def test_a_real_calibration_with_a_negative_baseline_gives_no_depth_until_the_images_explain_it(data):

@@ -12,6 +12,7 @@ from ..rig.compiling import View, host_function, host_helper
 FloatMap = Annotated[Any, "float32", "H W"]
 Points = Annotated[Any, "float32", "K 3: metres in the optical frame"]
 Agreements = Annotated[Any, "float32", "K: from -1 to 1"]
+Flags = Annotated[Any, "bool", "K"]
 Keys = Annotated[Any, "int64", "K: one number per cube"]
 Table = Annotated[Any, "int64", "a power of two: an open hash set of keys"]
 
@@ -22,6 +23,7 @@ _STEPS = (0, -1, 1)
 NEIGHBOURS = np.array([(x << 2 * KEY_BITS) + (y << KEY_BITS) + z for x in _STEPS for y in _STEPS for z in _STEPS])
 NO_KEY = -(2**63)
 CONFIRMED = 1.0  # pixels between the final disparity and the matcher's own clear one
+LIKELY = 0.5  # as a confidence
 SUPPORT_DISTANCE = 4
 WINDOW_ROWS = 5  # on each side; a tall and narrow window fits a pole
 WINDOW_COLUMNS = 2
@@ -57,21 +59,24 @@ class Search(NamedTuple):
     right: View
     disparity: FloatMap  # NaN where no match is clear
     step: int  # pixels of the frame per pixel here
+    row_step: int  # between the rows that are checked
     gain: float  # pixels of the frame per unit of `disparity`
     lowest: float  # in pixels of the frame
 
 
 class Evidence(NamedTuple):
-    """What a doubtful point needs: so many pixels in its cell on which both views agree so well."""
+    """What a doubtful point needs: enough matches in its cell on which both views agree well enough."""
 
     agreement: float
-    pixels: int
-    nearest: float  # the least depth, in metres, for which this is enough
+    matches: int
+    coverage: float = 0.0  # they must also cover this share of the cell's face, which is large near the camera
+    nearest: float = 0.0  # the least depth, in metres, for which this is enough unless the match is likely
 
 
 class Matches(NamedTuple):
     points: Points
     agreements: Agreements
+    likely: Flags  # whether the network has the same disparity, and holds it for more likely right than wrong
 
 
 @inlined
@@ -143,7 +148,7 @@ def occupied_cubes(points: Points, side: float, farthest: float) -> Table:
 
 
 @host_function
-def near_any(points: Points, side: float, tables: tuple[Table, Table]) -> Annotated[Any, "bool", "K"]:
+def near_any(points: Points, side: float, tables: tuple[Table, Table]) -> Flags:
     """Whether one of the tables has each point's cube, or a cube that touches it."""
     first, second = tables
     near = np.zeros(len(points), np.bool_)
@@ -273,7 +278,7 @@ def _find_worth_checking(search: Search, maps: Maps, y: int, columns: Annotated[
         is_usable = (reason == NONE) | (reason == UNCERTAIN) | (reason == TOO_NEAR)
         is_kept = (reason == NONE) & (abs(maps.disparity[row, column] - disparity) <= CONFIRMED)
         # Most pixels are kept, and few of those are lone.
-        is_skipped = is_kept & ((row | x * search.step) & 1 == 1)
+        is_skipped = is_kept & (x * search.step & 1 == 1)
         columns[np.uintp(count)] = x
         count += (disparity > search.lowest) & is_usable & ~is_skipped
     return count
@@ -282,14 +287,16 @@ def _find_worth_checking(search: Search, maps: Maps, y: int, columns: Annotated[
 @host_function
 def lone_matches(search: Search, maps: Maps, projection: Projection, occupied: Table, side: float) -> Matches:
     """The clear matches that lie outside the occupied cubes, and how well both views agree on each."""
-    left, right, disparities, step, gain, _ = search
+    left, right, disparities, step, row_step, gain, _ = search
+    final, confidence, _, _ = maps
     height, width = disparities.shape
     points = np.empty((height * width, 3), np.float32)
     agreements = np.empty(height * width, np.float32)
+    likely = np.empty(height * width, np.bool_)
     columns = np.empty(width, np.int64)
     centre = (step - 1) / 2
     count = 0
-    for y in range(height):
+    for y in range(0, height, row_step):
         for number in range(_find_worth_checking(search, maps, y, columns)):
             x = columns[number]
             disparity = gain * disparities[y, x]
@@ -298,15 +305,17 @@ def lone_matches(search: Search, maps: Maps, projection: Projection, occupied: T
             )
             if not _holds(occupied, _key_of(points, count, side)):
                 agreements[count] = _agreement(left, right, x, y, disparity / step)
+                is_confirmed = abs(final[y * step, x * step] - disparity) <= CONFIRMED
+                likely[count] = is_confirmed and confidence[y * step, x * step] >= LIKELY
                 count += 1
-    return Matches(points[:count], agreements[:count])
+    return Matches(points[:count], agreements[:count], likely[:count])
 
 
 @host_function
-def supported(matches: Matches, evidence: Evidence, cell: float) -> Annotated[Any, "bool", "K"]:
-    """Which of the matches have the evidence."""
-    points, agreements = matches
-    chosen = (agreements > evidence.agreement) & (points[:, 2] > evidence.nearest)
+def supported(matches: Matches, evidence: Evidence, cell: float, density: float) -> Flags:
+    """Which of the matches have the evidence. `density` is the most matches per square metre at a depth of 1 m."""
+    points, agreements, likely = matches
+    chosen = (agreements > evidence.agreement) & (likely | (points[:, 2] > evidence.nearest))
     indices = np.flatnonzero(chosen)
     table = _new_table(len(indices))
     counts = np.zeros(len(table), np.int32)
@@ -317,13 +326,14 @@ def supported(matches: Matches, evidence: Evidence, cell: float) -> Annotated[An
         table[slots[number]] = key
         counts[slots[number]] += 1
     for number, index in enumerate(indices):
-        chosen[index] = counts[slots[number]] >= evidence.pixels
+        on_face = density * (cell / points[index, 2]) ** 2
+        chosen[index] = counts[slots[number]] >= max(evidence.matches, evidence.coverage * on_face)
     return chosen
 
 
 @host_function
 def best_of_each_cube(matches: Matches, side: float) -> Points:
-    points, agreements = matches
+    points, agreements, _ = matches
     table = _new_table(len(points))
     best = np.full(len(table), -1, np.int64)
     for index in range(len(points)):

@@ -29,8 +29,10 @@ SURE = (0.8, 0.95)  # the least confidence of a trusted point, from a loose budg
 SURE_BUDGETS = 2.5
 LONE_CELLS = 4  # the side of a cube that gets a doubtful point if it has no trusted one
 SURPRISE = 1.15  # a point this many times nearer than almost all trusted ones needs strong evidence
-USUAL = Evidence(agreement=0.3, pixels=2, nearest=0.0)
-STRONG = Evidence(agreement=0.8, pixels=40, nearest=0.0)
+USUAL = Evidence(agreement=0.25, matches=2)
+STRONG = Evidence(agreement=0.6, matches=2, coverage=0.04)
+BEYOND_RANGE = Evidence(agreement=0.8, matches=10)  # for the strong evidence of the small match
+ROW_STEP = 2  # the windows of neighbouring rows are nearly the same
 
 
 class Obstacles:
@@ -64,21 +66,22 @@ class Obstacles:
         """The lone cubes that have a sure point."""
         return occupied_cubes(self.sure, self.lone_side, self._farthest_doubtful + self.lone_side)
 
-    def _searches(self) -> list[Search]:
+    def _searches(self) -> list[tuple[Search, Evidence]]:
+        """Each with the evidence that its surprising matches need."""
         frame = self._frame
         settings = self._settings
         left = grey(self._left)
         step = settings.downscale
         within_range = np.ascontiguousarray(frame.uncorrected[::step, ::step])
         farthest = float(self._camera.disparity_at(self._farthest_doubtful))
-        searches = [Search(*_downsampled(left, frame.aligned_right, step), within_range, step, 1.0, farthest)]
+        views = _downsampled(left, frame.aligned_right, step)
+        searches = [(Search(*views, within_range, step, ROW_STEP, 1.0, farthest), STRONG)]
 
         step = WIDE_RANGE_STEP * settings.downscale
         end = max(settings.min_disparity + settings.disparity_range - 1.0, farthest)
         if (frame.wide_range > end / step).any():
-            searches.append(
-                Search(*_downsampled(left, frame.aligned_right, step), frame.wide_range, step, float(step), end)
-            )
+            views = _downsampled(left, frame.aligned_right, step)
+            searches.append((Search(*views, frame.wide_range, step, 1, float(step), end), BEYOND_RANGE))
         return searches
 
     @cached_property
@@ -88,10 +91,11 @@ class Obstacles:
         usual_depth = self._camera.depth_at(np.percentile(kept, 99.5)) / SURPRISE if kept.size else math.inf
         usual = USUAL._replace(nearest=float(usual_depth))
         found = []
-        for search in self._searches():
+        for search, strong in self._searches():
             matches = lone_matches(search, self._maps, self._projection, self.occupied, self.lone_side)
-            strong = STRONG._replace(pixels=math.ceil(STRONG.pixels / search.step))
-            chosen = np.flatnonzero(supported(matches, usual, self._cell) | supported(matches, strong, self._cell))
+            density = self._camera.fx * self._camera.fy / (search.step**2 * search.row_step)
+            is_usual, is_strong = (supported(matches, each, self._cell, density) for each in (usual, strong))
+            chosen = np.flatnonzero(is_usual | is_strong)
             found.append([part.take(chosen, 0) for part in matches])
         return best_of_each_cube(Matches(*map(np.concatenate, zip(*found, strict=True))), self.lone_side)
 
