@@ -80,7 +80,7 @@ class Matches(NamedTuple):
 
 
 @inlined
-def _point(projection: Projection, x: float, y: float, disparity: float) -> tuple[float, float, float]:
+def _point(projection: Projection, x: float, y: float, disparity: float) -> tuple[Any, Any, Any]:
     z = np.float32(projection.focal_baseline) / (np.float32(disparity) - np.float32(projection.disparity_offset))
     right = (np.float32(x) - np.float32(projection.cx)) * np.float32(1 / projection.fx)
     down = (np.float32(y) - np.float32(projection.cy)) * np.float32(1 / projection.fy)
@@ -88,7 +88,7 @@ def _point(projection: Projection, x: float, y: float, disparity: float) -> tupl
 
 
 @inlined
-def _index(position: float, per_metre: float) -> int:
+def _index(position: float, per_metre: float) -> Any:
     """Of the cube along one axis. The limits keep a far or undefined position from spilling into the other axes."""
     index = np.floor(position * per_metre)
     index = index if index > -LAST_INDEX else -LAST_INDEX
@@ -247,10 +247,10 @@ def _agreement(left: View, right: View, x: int, y: int, disparity: float) -> flo
     columns = 2 * WINDOW_COLUMNS + 1
     first = np.uintp(x - WINDOW_COLUMNS)  # unsigned, or each read would check for a negative index
     first_matched = np.uintp(x - WINDOW_COLUMNS + shift)
-    covariance = variances = 0
+    covariance = variances = np.int64(0)
     for signed_row in range(max(y - WINDOW_ROWS, 0), min(y + WINDOW_ROWS + 1, height)):
         row = np.uintp(signed_row)
-        own_sum = matched_sum = products = squares = 0
+        own_sum = matched_sum = products = squares = np.int64(0)
         for column in range(columns):
             own = WHOLE * np.int64(left[row, first + np.uintp(column)])
             before = np.int64(right[row, first_matched + np.uintp(column)])
@@ -263,7 +263,7 @@ def _agreement(left: View, right: View, x: int, y: int, disparity: float) -> flo
         # Each row loses its own mean, because only a change along the row says anything about a disparity.
         covariance += columns * products - own_sum * matched_sum
         variances += columns * squares - own_sum**2 - matched_sum**2 + int(2 * NOISE_VARIANCE * (columns * WHOLE) ** 2)
-    return 2 * covariance / variances
+    return float(2 * covariance / variances)
 
 
 @inlined

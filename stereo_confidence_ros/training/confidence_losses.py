@@ -10,11 +10,13 @@ from torch.nn.functional import binary_cross_entropy_with_logits, interpolate, m
 from ..confidence import ConfidenceModel
 from ..confidence.estimator import TOLERANCES, Prediction, Region
 from ..confidence.laf_fast.cells import CELL
+from ..confidence.laf_fast.pixel_head import SURE_LOGIT
 from ..matching import Match
 from .trainer import weighted_mean
 
 TOLERANCE_WEIGHTS = (0.1, 0.2, 0.2, 1.5, 0.3, 1.0, 1.0)  # most for those that apply without downscaling
 CELL_TOLERANCE = 1.5
+LEAST_FOCUS = 0.4
 HEAD_USE_TOLERANCE = TOLERANCES.index(1.5)
 # For each step on the cells. The refinement's candidates lie on one surface, so any blend of them is sound.
 DISPARITY_WEIGHTS = {"scales": 0.3, "first_plane": 0.5, "correction": 0.7, "second_plane": 1.0, "refinement": 1.5}
@@ -49,37 +51,53 @@ def confidence_losses(
     prediction = model.estimator(match, region)
     truth = whole_truth[:, region[0], region[1]]
     disparity = prediction.disparity.detach()
-    error = (disparity - truth).abs()
     learns = prediction.logits.requires_grad
     losses = {}
     if model.thresnet is not None:
         # ThresNet does not change the estimator, which stays calibrated for users who turn it off.
         takes_turns = learns and not truth.is_cuda  # a GPU replays one recorded step
         indices = [step % len(TOLERANCES)] if takes_turns else range(len(TOLERANCES))
-        logits = prediction.logits.detach().float()
+        used, logits = _as_in_use(prediction, region)
+        used_error = (used - truth).abs()
         each = [
-            _threshold_loss(model, match, disparity, logits[:, index], error, index, region[0].step)
+            _threshold_loss(model, match, used, logits[:, index], used_error, index, region[0].step)
             for index in indices
         ]
         losses["threshold"] = torch.stack(each).mean()
     if not learns:
         return losses
-    weights = _weights(disparity, truth, see_through_weight)
-    right = error[:, None] <= _per_channel(TOLERANCES, error.device)
-    all_weights = weights[:, None] * _per_channel(TOLERANCE_WEIGHTS, error.device)
+    parts = prediction.parts
+    focus: Tensor | float = 1.0
+    if "head_logit" in parts:
+        losses["head_use"] = _head_use_loss(prediction, region, ~truth.isnan())
+        # The pixel head learns most where it will run.
+        focus = LEAST_FOCUS + (_at_pixels(parts["head_logit"].detach(), region) + SURE_LOGIT).sigmoid()
+    right = (disparity - truth).abs()[:, None] <= _per_channel(TOLERANCES, truth.device)
+    weights = _weights(disparity, truth, see_through_weight)[:, None] * focus
+    all_weights = weights * _per_channel(TOLERANCE_WEIGHTS, truth.device)
     losses["confidence"] = sum(TOLERANCE_WEIGHTS) * _cross_entropy(prediction.logits, right, all_weights)
-    if "choices" in prediction.parts:
-        losses |= _choice_losses(prediction.parts, truth[:, None])
-        losses |= _cell_losses(prediction.parts, whole_truth[:, None], see_through_weight)
-    if "head_logit" in prediction.parts:
-        losses["head_use"] = _head_use_loss(prediction, region, weights > 0)
+    if "choices" in parts:
+        losses |= _choice_losses(parts, truth[:, None], focus)
+        losses |= _cell_losses(parts, whole_truth[:, None], see_through_weight)
     return losses
+
+
+@torch.no_grad()
+def _as_in_use(prediction: Prediction, region: Region) -> tuple[Tensor, Tensor]:
+    """The disparity and the logits, with the cells' own where they skip the pixel head."""
+    parts = prediction.parts
+    logits = prediction.logits.detach().float()
+    if "head_logit" not in parts:
+        return prediction.disparity.detach(), logits
+    skips = _at_pixels(parts["head_logit"], region) < -SURE_LOGIT
+    disparity = torch.where(skips[:, 0], parts["choices"][:, -1], prediction.disparity)
+    return disparity, torch.where(skips, _at_pixels(parts["slope_logits"], region), logits)
 
 
 def _at_pixels(of_cells: Tensor, region: Region) -> Tensor:
     """NxCxhxw to the values that the pixels of a region get from their cells."""
-    rows, columns = (torch.arange(CELL * side, device=of_cells.device) // CELL for side in of_cells.shape[2:])
-    return of_cells.index_select(2, rows[region[0]]).index_select(3, columns[region[1]])
+    rows = torch.arange(CELL * of_cells.shape[2], device=of_cells.device)[region[0]] // CELL
+    return torch.stack([of_cells.index_select(2, rows)] * CELL, -1).flatten(3)[..., region[1]]
 
 
 def _head_use_loss(prediction: Prediction, region: Region, known: Tensor) -> Tensor:
@@ -108,7 +126,7 @@ def _threshold_loss(
     return _cross_entropy(recalibrated, error <= TOLERANCES[index], weights)
 
 
-def _choice_losses(parts: dict[str, Tensor], truth: Tensor) -> dict[str, Tensor]:
+def _choice_losses(parts: dict[str, Tensor], truth: Tensor, focus: Tensor | float) -> dict[str, Tensor]:
     error = (parts["choices"] - truth.nan_to_num(FAR_OFF, FAR_OFF)).abs()
     within_one = ((1.25 - error.detach()) * 2).clamp(0, 1)
     within_three = ((3.5 - error.detach()) / 2).clamp(0, 1)
@@ -118,7 +136,7 @@ def _choice_losses(parts: dict[str, Tensor], truth: Tensor) -> dict[str, Tensor]
     weights = torch.where(level > opened + 3, THIN_WEIGHT, 1.0).masked_fill(truth.isnan(), 0)
     own_error = error[:, :1]
     return {
-        "choice": 2 * _cross_entropy(parts["scores"], (within_one + within_three) / 2, weights),
+        "choice": 2 * _cross_entropy(parts["scores"], (within_one + within_three) / 2, focus * weights),
         "subpixel": weighted_mean(own_error, own_error < 1.5),
     }
 

@@ -27,7 +27,7 @@ CONTEXT = 15  # features of its cell that each pixel gets
 HIDDEN = 16
 OUTPUTS = CHOICES + 2  # for one tolerance: the scores, a change of the pixel's own disparity, and the rating
 # A cell skips the head if the log-odds that this changes nothing exceed SURE_LOGIT.
-SURE_LOGIT = 3.0
+SURE_LOGIT = 2.0
 SURE_TOLERANCE = TOLERANCES.index(2.0)
 
 RowNumbers = Annotated[Any, "int64", "H"]
@@ -107,13 +107,13 @@ def _decide(
 class PixelHead(nn.Module):
     """It reads the first `cues` of the pixel's CUES."""
 
-    def __init__(self, cues: int) -> None:
+    def __init__(self, cues: int, sure_logit: float) -> None:
         super().__init__()
         self.entry = nn.Linear(cues + CONTEXT, HIDDEN)
         self.middle = nn.Linear(HIDDEN, HIDDEN)
         self.last = nn.Linear(HIDDEN, CHOICES + 1 + len(TOLERANCES))
         self.gain = nn.Parameter(torch.full((len(TOLERANCES),), 0.5))  # of the winning score, in each rating
-        self.sure_logit = SURE_LOGIT
+        self.sure_logit = sure_logit
         self._packed: dict[int, tuple[nn.Module, _Weights]] = {}
 
     def _entry_weights(self) -> tuple[Tensor, Tensor]:

@@ -90,7 +90,7 @@ class ReleasedLaf(CellEstimator):
         self.network = LAFNet(config)
         self.correction = Correction(config.width, 0 if verify else CONTEXT)
         self.verification = Verification() if verify else None
-        self.head = PixelHead(pixel_cues.CUES if verify else pixel_cues.OWN_CUES)
+        self.head = PixelHead(pixel_cues.CUES if verify else pixel_cues.OWN_CUES, sure_logit=3.0)
 
     def rate_cells(self, match: Match) -> RatedCells:
         assert match.halved is not None, "match with Needs(halved=True)"
