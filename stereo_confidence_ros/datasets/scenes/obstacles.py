@@ -236,7 +236,7 @@ class _Canvas:
 # How often each is drawn.
 _KINDS = {
     _Canvas.wires: 6.0,
-    _Canvas.fence: 3.0,
+    _Canvas.fence: 5.0,
     _Canvas.tiles: 1.0,
     _Canvas.too_near: 4.0,
     _Canvas.panel: 2.0,
