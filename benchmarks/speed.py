@@ -19,7 +19,7 @@ from stereo_confidence_ros.datasets import find_pairs
 from stereo_confidence_ros.evaluation.peer import make_sgbm
 from stereo_confidence_ros.files.images import grey
 
-SIZES = ((320, 240, 48), (640, 480, 64), (848, 480, 96), (1242, 375, 128), (1280, 720, 128))
+SIZES = ((320, 240, 48), (640, 480, 64), (848, 480, 96), (1242, 375, 128), (1242, 375, 256), (1280, 720, 128))
 PAIRS = 24
 BM_BLOCK = 15  # stereo_image_proc's default
 PAUSE_SECONDS = 0.02
@@ -54,7 +54,7 @@ def one_run(timed: dict[str, Contender], pairs: list[list[np.ndarray]]) -> dict[
 
 def main(folder: Path, run_count: int) -> None:
     samples = [pair.load() for pair in find_pairs(folder)[:PAIRS]]
-    print("| Size and range | Default | SGBM | SGBM 3WAY | BM | `mmn` | Times as fast as SGBM | Lowest |")
+    print("| Size and range | Default | SGBM | SGBM 3WAY | BM | `mmn` | Times as fast as 3WAY | Lowest |")
     print("|---" * 8 + "|")
     for width, height, disparity_range in SIZES:
         pairs = [[cv2.resize(grey(view), (width, height)) for view in (each.left, each.right)] for each in samples]
@@ -62,9 +62,9 @@ def main(folder: Path, run_count: int) -> None:
         one_run(timed, pairs[:2])  # compiles and records
         # Every second run goes backward, so that the rig never jumps.
         runs = [one_run(timed, pairs[:: -1 if number % 2 else 1]) for number in range(run_count)]
-        speedups = [run["SGBM"] / run["Default"] for run in runs]
+        speedups = [run["SGBM 3WAY"] / run["Default"] for run in runs]
         cells = [np.median([run[name] for run in runs]) for name in timed] + [np.median(speedups), min(speedups)]
-        print(f"| {width}x{height}x{disparity_range} | {' | '.join(f'{cell:.1f}' for cell in cells)} |", flush=True)
+        print(f"| {width}x{height}x{disparity_range} | {' | '.join(f'{cell:.3g}' for cell in cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,16 +5,19 @@ import time
 
 import pytest
 import torch
+from reference_sgm import textured_pair
 from torch.nn.functional import grid_sample
 
 from stereo_confidence_ros import StereoError
 from stereo_confidence_ros.confidence import load_model
 from stereo_confidence_ros.datasets.scenes import Pairs, RandomGenerator, add_obstacles, render_scenes, spoil, wear_out
 from stereo_confidence_ros.datasets.scenes.surfaces import FENCE, WIRE, random_surfaces, trace
+from stereo_confidence_ros.matching import Needs, load_matcher
 from stereo_confidence_ros.networks import weight_format
 from stereo_confidence_ros.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from stereo_confidence_ros.training.optimiser import Optimiser
 from stereo_confidence_ros.training.recipe import SHIPPED, Recipe, Schedule, Supply, read_recipe, read_stages
+from stereo_confidence_ros.training.steps import layout_of
 
 RECIPE = """
 matcher: sgm
@@ -179,3 +182,12 @@ def test_a_checkpoint_resumes_under_a_run_that_has_gained_fields(tmp_path):
     assert load_checkpoint(path, model, Optimiser(model, 0), {"supply": {"batch": 2, "new": 1}}).steps == 7
     with pytest.raises(StereoError, match="another recipe"):
         load_checkpoint(path, model, Optimiser(model, 0), {"supply": {"batch": 3}})
+
+
+def test_batches_share_a_graph_only_if_their_shapes_and_plain_values_agree():
+    def layout(width=40, first=0, seed=0):
+        views = (torch.from_numpy(view)[None] for view in textured_pair(8, width, 3, seed))
+        return layout_of((load_matcher("sgm").matcher(Needs(halved=True))(*views, first, 16), slice(0, None, 2)))
+
+    assert layout(seed=1) == layout()
+    assert layout(width=44) != layout() != layout(first=2)
