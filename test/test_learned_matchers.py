@@ -55,6 +55,15 @@ def test_centring_gives_a_backbones_cosines_their_contrast():
     assert contrast("centred") > 10 * contrast("backbone") > 0
 
 
+def test_a_residual_adapter_starts_as_the_centred_graft():
+    views = torch.randint(256, (2, 1, 32, 128), dtype=torch.uint8)
+    residual = build("graftnet", features="residual", adapter_width=4).features
+    centred = build("graftnet", features="centred").features
+    centred.backbone = residual.backbone
+    torch.nn.init.zeros_(residual.adapter.change.last.bias)
+    torch.testing.assert_close(*(volumes.cosine_volume(*each(views).chunk(2), 0, 9) for each in (residual, centred)))
+
+
 def test_the_expectation_near_the_peak_ignores_a_second_surface():
     scores = torch.tensor([0, 9.5, 0, 0, 0, 0, 10, 10, 0]).view(1, -1, 1, 1)
     assert volumes.expectation(scores, 5).item() == pytest.approx(26, abs=0.01)
@@ -83,6 +92,7 @@ def test_cues_from_a_volume_are_those_of_a_plain_search():
         ("graftnet", TINY | {"backbone": "resnet18", "adapter_width": 4, "detail": True}),
         ("graftnet", TINY | {"features": "backbone"}),
         ("graftnet", TINY | {"features": "centred"}),
+        ("graftnet", TINY | {"features": "residual", "adapter_width": 4}),
         ("amsn", TINY),
         ("mc_cnn", {"width": 8}),
         ("mc_cnn_paper", {"width": 8}),

@@ -86,6 +86,24 @@ class Adapter(nn.Module):
         return self.last(torch.cat([levels[0], rising], 1))
 
 
+class ResidualAdapter(nn.Module):
+    """The adapter as a correction to the centred features, so that its training begins at the graft's accuracy."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.centred = Centred()
+        self.link = Convolution(inputs, inputs, 1, bias=False)
+        self.change = Adapter(inputs, width, inputs)
+        nn.init.dirac_(self.link.weight)
+        nn.init.zeros_(self.change.last.weight)
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = self.centred(features)
+        spread = features.square().mean((1, 2, 3), keepdim=True).sqrt()
+        features = features / (spread + 1e-3)
+        return self.link(features) + self.change(features)
+
+
 class DualAttention(nn.Module):
     """AMSN's attention among channels and among places. Keys and values are pooled, or it would need gigabytes."""
 

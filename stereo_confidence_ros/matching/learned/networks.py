@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from ...networks.backbones import QUARTER_BACKBONES, Backbone
 from ...networks.layers import Convolution
 from .aggregators import Aggregator
-from .features import Adapter, AttentiveFeatures, Centred, OwnFeatures, standardised
+from .features import Adapter, AttentiveFeatures, Centred, OwnFeatures, ResidualAdapter, standardised
 from .volumes import concatenation_volume, cosine_volume
 
 CODE_BITS = 24  # as many as a census code has
-GRAFTNET_FEATURES = ("own", "backbone", "centred", "adapter")
+GRAFTNET_FEATURES = ("own", "backbone", "centred", "adapter", "residual")
 LoadBackbone = Callable[[str], Backbone]
 
 
@@ -63,7 +63,8 @@ def graftnet(
 ) -> VolumeNetwork:  # fmt: skip
     """Liu, Yu and Qi, CVPR 2022.
 
-    `features` is own (with `depths` and `widths`), or the backbone's: as they are, centred, or through the adapter.
+    `features` is own (with `depths` and `widths`), or the backbone's: as they are, centred, through the paper's
+    adapter, or through a residual one. The last keeps the backbone's number of channels.
     """
     if features not in GRAFTNET_FEATURES or backbone not in QUARTER_BACKBONES:
         raise ValueError(
@@ -73,9 +74,15 @@ def graftnet(
     if features == "own":
         source = OwnFeatures(depths, widths, channels)
     else:
-        adapter = Adapter(QUARTER_BACKBONES[backbone].quarter_width, adapter_width, channels)
-        after_backbone = {"backbone": nn.Identity(), "centred": Centred(), "adapter": adapter}
-        source = _Grafted(load_backbone(backbone), after_backbone[features])
+        inputs = QUARTER_BACKBONES[backbone].quarter_width
+        after_backbone: dict[str, Callable[[], nn.Module]] = {
+            "backbone": nn.Identity,
+            "centred": Centred,
+            "adapter": lambda: Adapter(inputs, adapter_width, channels),
+            "residual": lambda: ResidualAdapter(inputs, adapter_width),
+        }
+        source = _Grafted(load_backbone(backbone), after_backbone[features]())
+        channels = channels if features == "adapter" else inputs
     paper: dict[str, Any] = {"volume": "cosine", "aggregator": "psm", "window": 5, "cross_entropy": 1, "smooth_l1": 0.1}
     return VolumeNetwork(source, channels, **paper | switches)
 

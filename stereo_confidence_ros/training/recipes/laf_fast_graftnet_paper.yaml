@@ -7,4 +7,4 @@ supply: {batch: 4, height: 192, width: 384, reuse: 8, match_reuse: 6, widest_ran
 leave_out: [Art, teddy]  # Middlebury 2014 repeats these two
 stages:
   - laf_fast_graftnet
-  - {schedule: {steps: 1400}}
+  - {schedule: {steps: 1000}}
