@@ -91,6 +91,10 @@ class Optics:
     def scene_variance(self) -> np.ndarray:
         return (SCENE_ERROR * self.scale / self.sensitivity) ** 2
 
+    @cached_property
+    def scene_covariance(self) -> np.ndarray:
+        return np.diag(self.scene_variance)
+
     def offset(self, drift: np.ndarray) -> float:
         """The vertical offset that a drift causes, in pixels, as the root mean square over the image."""
         return float(np.sqrt(drift @ self._mean_products @ drift))

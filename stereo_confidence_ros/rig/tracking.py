@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..frame import Finding
-from .corners import ViewPair
+from .corners import ViewPair, inverse_of
 from .drift import PITCH, ROLL, YAW, ZOOM, Measurement, Optics, measure_drift
 from .motion import Reading
 from .survey import MIN_SUPPORT, survey, why_unexplained
@@ -92,7 +92,7 @@ class DriftTracker:
         if self.yaw is None or self.yaw.wants_more_corners:
             return None
         # A scene with little texture needs more tries.
-        count = round(self._corners_per_frame * np.clip(0.6 / self._inliers_per_corner, 1, 4))
+        count = round(self._corners_per_frame * min(max(0.6 / self._inliers_per_corner, 1), 4))
         numbers = range(self._corners_tried, self._corners_tried + count)
         self._corners_tried = numbers.stop % 1_000_000
         corners = pair.track(numbers, self.optics.homography(self.drift), 0)
@@ -114,7 +114,7 @@ class DriftTracker:
 
     def _surprise(self, measurement: Measurement) -> float:
         change = measurement.drift - self.apparent
-        return float(change @ np.linalg.solve(measurement.covariance + np.diag(self.optics.scene_variance), change))
+        return float(change @ inverse_of(measurement.covariance + self.optics.scene_covariance) @ change)
 
     def _follow(self, pair: ViewPair, measurement: Measurement) -> None:
         optics = self.optics
@@ -129,7 +129,7 @@ class DriftTracker:
             self.yaw.follow(pair, measurement)
             return
 
-        variance = np.diag(measurement.covariance) + optics.scene_variance
+        variance = measurement.covariance.diagonal() + optics.scene_variance
         if knocked:
             gain = np.ones(4)
             seen_in_rows = Reading(change[YAW] * optics.fx, math.sqrt(variance[YAW]) * optics.fx)

@@ -153,7 +153,8 @@ def _disparity(result: Result, make: Make, head: Any, filtered: bool) -> Any:
     offset = np.float32(camera.disparity_offset if camera else 0)
     low = np.float32(settings.min_disparity) - offset
     high = low + np.float32(settings.disparity_range - 1)
-    values = np.clip(result.frame.disparity - offset, low, high)
+    values = result.frame.disparity - offset
+    np.clip(values, low, high, out=values)
     if filtered:
         np.copyto(values, low - 1, where=~result.frame.valid)
     return make(

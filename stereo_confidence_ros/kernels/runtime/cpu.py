@@ -1,7 +1,6 @@
 """CPU kernels: compiled for the kinds of arguments that they get, then run at once or recorded for a tape."""
 
 import json
-import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,9 +14,6 @@ from ..numba_internals import c_callback, inlined
 from .arguments import Arguments, Kind, unpacked
 from .cache import cached
 from .thread_pool import SIGNATURE, run_steps
-from .threads import thread_count
-
-CHUNKS = 2  # of each thread's share of the jobs
 
 
 class Step(NamedTuple):
@@ -26,11 +22,11 @@ class Step(NamedTuple):
     kernel: int  # its address
     arguments: Arguments
     jobs: int
-    chunk: int  # how many jobs a thread takes at a time
+    least_chunk: int  # the fewest jobs that a thread takes at a time
 
     def table_row(self, words_address: int) -> tuple[int, int, int, int]:
         """Its row in the table that `run_steps` takes."""
-        return self.kernel, words_address, self.jobs, self.chunk
+        return self.kernel, words_address, self.jobs, self.least_chunk
 
 
 class _Recorder(threading.local):
@@ -75,8 +71,7 @@ class CpuKernel:
         if arguments.kinds not in self._compiled:
             # If two threads compile at once, the first result stays, because a tape may hold its address.
             self._compiled.setdefault(arguments.kinds, self._compile(arguments.kinds))
-        chunk = max(math.ceil(jobs / (CHUNKS * thread_count())), least_chunk)
-        step = Step(self._compiled[arguments.kinds].address, arguments, jobs, chunk)
+        step = Step(self._compiled[arguments.kinds].address, arguments, jobs, least_chunk)
         if _recorder.note:
             _recorder.note(step)
             return

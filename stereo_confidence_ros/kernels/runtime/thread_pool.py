@@ -25,9 +25,10 @@ from .threads import guard_forks, thread_count
 # PyTorch is loaded by now, so Numba's OpenMP layer joins its thread pool. Two pools would spin against each other.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
-KERNEL, ARGUMENTS, JOBS, CHUNK = range(4)  # the columns of a table of steps: two addresses and two counts
+KERNEL, ARGUMENTS, JOBS, LEAST_CHUNK = range(4)  # the columns of a table of steps: two addresses and two counts
 SIGNATURE = types.void(*[types.int64] * 4)  # of a kernel: the worker, its first job, its end, the arguments' address
 COUNTER_PITCH = 8  # so that each counter has a cache line to itself
+CHUNKS = 3  # a thread takes one such part of what is left of a share, so all threads finish together
 SPINS_BEFORE_SLEEP = 4000
 SLEEP_MICROSECONDS = 30
 CALLBACK = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)  # a Python function with a kernel's SIGNATURE
@@ -92,9 +93,10 @@ def _take_jobs(step: StepRow, counters: Counters, worker: int, workers: int, dro
         first = jobs * share // shares
         end = jobs * (share + 1) // shares
         while first + _atomic_load(counters, share) < end:
-            start = first + _fetch_add(counters, share, step[CHUNK])
+            chunk = max((end - first - _atomic_load(counters, share)) // CHUNKS, step[LEAST_CHUNK])
+            start = first + _fetch_add(counters, share, chunk)
             if start < end:
-                stop = min(start + step[CHUNK], end)
+                stop = min(start + chunk, end)
                 if not _atomic_load(dropped, 0):
                     _call(step[KERNEL], worker, start, stop, step[ARGUMENTS])
                 done += stop - start
