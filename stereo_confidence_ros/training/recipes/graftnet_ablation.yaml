@@ -1,14 +1,11 @@
-# GraftNet's first two stages, with a concatenation volume beside the first, in steps that suit a GPU.
-# The graft is the first stage's `matcher` with the backbone's features put in.
-matcher: graftnet
+# The first two stages of graftnet_paper with the paper's adapter, in place of the residual one.
+matcher: graftnet_paper
 models:
-  matcher: &grafted {channels: 32, width: 16, hourglasses: 1}
+  matcher: &grafted {width: 16, hourglasses: 1}
 schedule: {learning_rate: 0.006, weight_decay: 0.03}
-supply: {batch: 6, height: 128, width: 384, reuse: 10, hopeless_share: 0, widest_range: 64, row_step: 2}
+supply: {batch: 2, height: 96, width: 320, reuse: 10, hopeless_share: 0, widest_range: 64, row_step: 4}
 leave_out: [Art, teddy]  # Middlebury 2014 repeats these two
 stages:
-  - models:
-      matcher: &own {<<: *grafted, features: own, depths: [1, 1, 1, 1], widths: [16, 32, 32, 32]}
-      matcher-concatenation: {<<: *own, volume: concatenation}
-    schedule: {steps: 4000, minutes: 120}
-  - {fresh: [features], frozen: [aggregator], schedule: {steps: 4000, minutes: 120, seed: 1}}
+  - models: {matcher: {<<: *grafted, features: own, depths: [1, 1, 1, 1], widths: [16, 32, 32, 32]}}
+    schedule: {steps: 1500, minutes: 60}
+  - {fresh: [features], frozen: [aggregator], schedule: {steps: 1200, minutes: 90, learning_rate: 0.004, seed: 1}}
