@@ -23,8 +23,8 @@ def _halve(_worker: int, n: int, y: int, x: Lanes, image: Images, half: Images) 
 
 
 @Stage
-def _double(_worker: int, n: int, y: int, x: Lanes, half: FloatMaps, gain: float, full: FloatMaps) -> None:
-    write(full, (n, y), x, gain * read(half, (n, y // 2), coarser(x, 0, 2)))
+def _double(_worker: int, n: int, y: int, x: Lanes, half: FloatMaps, gain: float, offset: float, full: FloatMaps) -> None:
+    write(full, (n, y), x, gain * read(half, (n, y // 2), coarser(x, 0, 2)) + offset)
 
 
 @inlined
@@ -55,13 +55,16 @@ def downsample(images: torch.Tensor, factor: int) -> torch.Tensor:
     return downsample(half, factor // 2)
 
 
-def upsample(maps: torch.Tensor, factor: int, size: Sequence[int], gain: float = 1) -> torch.Tensor:
-    """Undoes the change of size of `downsample` by repeating pixels, which invents no depth between two surfaces."""
+def upsample(maps: torch.Tensor, factor: int, size: Sequence[int], gain: float = 1, offset: float = 0) -> torch.Tensor:
+    """Undoes the change of size of `downsample` by repeating pixels, which invents no depth between two surfaces.
+
+    `gain` and `offset` apply only if the size changes.
+    """
     if factor == 1:
         return maps
     half = upsample(maps, factor // 2, [(side + 1) // 2 for side in size])
     full = maps.new_empty(len(maps), *size)
-    _double(full, half, float(gain), full)
+    _double(full, half, float(gain), float(offset), full)
     return full
 
 
