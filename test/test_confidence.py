@@ -107,7 +107,9 @@ def test_fast_inference_equals_the_model_that_was_trained(name, views):
         fast.head.sure_logit = math.inf
         cells = fast.rate_cells(match)
         no_doubt = torch.zeros_like(cells.doubt)
-        disparity, logit = fast.head.estimate(cells.surroundings, cells.context, cells.slope_logits, None, no_doubt, 5)
+        disparity, logit = fast.head.estimate(
+            cells.surroundings, cells.context, cells.slope_logits, cells.head_logit, no_doubt, 5
+        )
     else:
         disparity, logit = fast.estimate(match, 5)
     assert ((disparity - prediction.disparity).abs() < 0.1).float().mean() > 0.97  # bfloat16 flips some choices

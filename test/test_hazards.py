@@ -94,3 +94,20 @@ def test_the_budget_holds_on_a_bad_day(pipeline, scene, motorcycle, wear):
     kept = frame.valid & np.isfinite(truth)
     assert kept.mean() > 0.1
     assert (np.abs(frame.disparity - truth) > 2)[kept].mean() <= 1.3 * SETTINGS.error_budget
+
+
+@pytest.mark.parametrize(("downscale", "tolerance"), [(2, 1), (2, 2), (4, 3)])
+def test_the_budget_holds_for_a_downscaled_match(pipeline, motorcycle, downscale, tolerance):
+    frame = first_frame(pipeline, motorcycle.left, motorcycle.right, downscale=downscale, error_tolerance=tolerance)
+    kept = frame.valid & np.isfinite(motorcycle.truth)
+    assert kept.mean() > 0.1
+    assert (np.abs(frame.disparity - motorcycle.truth) > tolerance)[kept].mean() <= SETTINGS.error_budget
+
+
+def test_a_noisy_slanted_wall_keeps_its_depth_to_one_pixel(pipeline, scene):
+    rows, columns = np.indices(scene[0].shape, np.float32)
+    truth = 10 + 0.03 * rows
+    faint = 0.25 * cv2.GaussianBlur(scene[0].astype(np.float32), (0, 0), 1.5) + 60
+    right = cv2.remap(faint, columns + truth, rows, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+    frame = first_frame(pipeline, noisy(faint, 2), noisy(right, 2), error_tolerance=1)
+    assert (np.abs(frame.disparity - truth) <= 1).mean() > 0.97 and frame.kept_share > 0.7

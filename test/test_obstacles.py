@@ -85,6 +85,17 @@ def test_a_doubtful_object_marks_from_its_second_frame_and_a_trusted_one_at_once
     assert disparities_of(Marker()(clouds_of(*scene_of(wall_with(BOX, 40))))) == {WALL, 40}
 
 
+@pytest.mark.parametrize(("disparity", "confidence", "marks"), [(WALL, 0.3, False), (45, 0.3, False), (45, 0.7, True)])
+def test_a_few_pixels_before_everything_else_mark_only_if_the_network_expects_them(disparity, confidence, marks):
+    frame, left = scene_of(wall_with(BOX, 45))
+    frame.disparity[BOX] = disparity
+    frame.confidence[BOX] = confidence
+    frame.rejection[BOX] = Rejection.UNCERTAIN
+    frame.uncorrected[BOX] = np.nan
+    frame.uncorrected[80, 220:222] = 45
+    assert bool(len(clouds_of(frame, left).doubtful)) == marks
+
+
 def test_a_doubtful_match_on_which_the_views_disagree_never_marks():
     frame, left = doubted_box()
     left[BOX] = left[BOX][::-1, ::-1]

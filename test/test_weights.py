@@ -48,7 +48,7 @@ def outline(run, model):
     return run["matcher"], trains_model, schedule["steps"], rate, schedule["seed"], Supply(**run["supply"]), averaged
 
 
-@pytest.mark.parametrize("path", sorted(set(FILES) - {DEFAULT}), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_a_shipped_recipe_has_every_stage_that_a_shipped_file_went_through(path):
     card, _ = weight_format.read(path)
     runs = [card.recipe]

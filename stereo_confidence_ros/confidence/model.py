@@ -81,7 +81,8 @@ class ConfidenceModel(nn.Module):
 def stored_switches(name: str, switches: dict[str, Any]) -> dict[str, Any]:
     """A file's switches, completed: where it names none, it has the shape of release 0.1.0."""
     released = {"threshold": "logit", "version": 1} if name == "laf_fast" else {"threshold": "logit"}
-    return released | switches
+    # Some files of version 1 say that they lack a part which no version has any more.
+    return released | {key: value for key, value in switches.items() if (key, value) != ("verify", False)}
 
 
 def _calibration(matcher: str, place: Path | None) -> dict[str, Any]:

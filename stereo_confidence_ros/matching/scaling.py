@@ -23,7 +23,9 @@ def _halve(_worker: int, n: int, y: int, x: Lanes, image: Images, half: Images) 
 
 
 @Stage
-def _double(_worker: int, n: int, y: int, x: Lanes, half: FloatMaps, gain: float, offset: float, full: FloatMaps) -> None:
+def _double(
+    _worker: int, n: int, y: int, x: Lanes, half: FloatMaps, gain: float, offset: float, full: FloatMaps
+) -> None:
     write(full, (n, y), x, gain * read(half, (n, y // 2), coarser(x, 0, 2)) + offset)
 
 

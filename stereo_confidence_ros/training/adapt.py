@@ -155,7 +155,7 @@ def _recipe(settings: Settings, card: weight_format.Card, size: tuple[int, int],
     """For the weights with this card, and images of this height and width."""
     rate = LEARNING_RATE if settings.confidence in CONFIDENCE_NETWORKS else CURVE_LEARNING_RATE
     schedule = Schedule(minutes=minutes, learning_rate=rate, seed=seed, checkpoint_seconds=1e6)
-    if card.architecture.get("verify") or card.architecture.get("version", 1) > 1:
+    if card.architecture.get("version", 1) > 1:
         schedule = replace(schedule, see_through_weight=SEE_THROUGH_WEIGHT)
     supply = Supply(4, min(size[0], 192), min(size[1], 512), reuse=16, obstacle_share=0.25, worn_share=0.25)
     supply = replace(supply, row_step=4) if settings.confidence == "laf_fast" else replace(supply, window=72)

@@ -50,7 +50,7 @@ def _new_model(recipe: Recipe, label: str, start_from: Path | None) -> Confidenc
     if earlier is None:
         return model
     changed = {key for key, value in model.architecture.items() if earlier.architecture.get(key) != value}
-    if not changed <= {"threshold", "verify", "half_size"}:
+    if not changed <= {"threshold", "half_size"}:
         raise StereoError(f"The weights in {start_from} differ from {label} in {', '.join(sorted(changed))}.")
     _copy_common_weights(earlier.estimator, model.estimator)
     if "threshold" not in changed and not recipe.fresh:

@@ -14,7 +14,7 @@ class RatedCells(NamedTuple):
     surroundings: Surroundings
     context: Tensor  # its first plane is the log-odds that the cell's final disparity is right
     slope_logits: Tensor
-    head_logit: Tensor | None  # that the head would change a pixel of the cell; version 1 does not say
+    head_logit: Tensor  # that the head would change a pixel of the cell
     doubt: Tensor
     parts: dict[str, Any]  # for the losses
 

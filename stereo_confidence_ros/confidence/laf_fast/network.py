@@ -19,7 +19,7 @@ from .cells import (
 from .choice import choose
 from .doubt import doubt_of_strips
 from .pixel_cues import Surroundings
-from .pixel_head import SURE_LOGIT, PixelHead
+from .pixel_head import PixelHead
 from .pointwise_laf import WIDTH, PointwiseLaf
 from .refinement import Refinement
 
@@ -47,7 +47,7 @@ class FastLaf(CellEstimator):
         self.controls = output_layer(WIDTH, plane_fit.CONTROLS + scales.SCALES + 1)
         self.correction = Perceptron(WIDTH + correction.CUES + plane_fit.CUES, 24, CORRECTION_OUTPUTS)
         self.refinement = Refinement(WIDTH + CORRECTION_OUTPUTS, tuple(second_pyramid))
-        self.head = PixelHead(pixel_cues.CUES, SURE_LOGIT)
+        self.head = PixelHead(pixel_cues.CUES)
 
     def rate_cells(self, match: Match) -> RatedCells:
         assert match.halved is not None, "match with Needs(halved=True)"

@@ -21,14 +21,13 @@ from ...networks.layers import Convolution, mix_planes, prepare_for_inference
 from ..estimator import TOLERANCES, Region
 from ..planes import write_channels
 from .cells import CELL
-from .pixel_cues import CHOICES, CUES, LOGIT, OWN_CUES, Surroundings, describe_pixel, slope_through_cells
+from .pixel_cues import CHOICES, CUES, OWN_CUES, Surroundings, describe_pixel, slope_through_cells
 
 CONTEXT = 15  # features of its cell that each pixel gets
 HIDDEN = 16
 OUTPUTS = CHOICES + 2  # for one tolerance: the scores, a change of the pixel's own disparity, and the rating
 # A cell skips the head if the log-odds that this changes nothing exceed SURE_LOGIT.
 SURE_LOGIT = 2.0
-SURE_TOLERANCE = TOLERANCES.index(2.0)
 
 RowNumbers = Annotated[Any, "int64", "H"]
 
@@ -42,7 +41,7 @@ class _Weights(NamedTuple):
 
 class _Rating(NamedTuple):
     slope_logits: FloatPlanes  # for each cell and tolerance
-    head_logits: FloatPlanes  # that the head changes a pixel of the cell; may be empty
+    head_logits: FloatPlanes  # that the head changes a pixel of the cell
     doubt: FloatMaps  # for each strip: the share of positive log-odds that is taken away
     tolerance: int
     sure_logit: float
@@ -75,24 +74,13 @@ def _choose(
     return chosen, rating + weights.gain[0] * maximum(own_score, surface_score)
 
 
-@inlined
-def _sureness(cells: FloatPlanes, rating: _Rating, n: int, y: int, x: Lanes) -> Lanes:
-    """The log-odds that a cell does not need the head."""
-    if len(rating.head_logits):
-        return 0 - read(rating.head_logits, (n, 0, y), x)
-    # Version 1 skips a slope that is clearly right, and a cell where nothing can be right.
-    right = read(rating.slope_logits, (n, min(rating.tolerance, SURE_TOLERANCE), y), x)
-    hope = maximum(read(rating.slope_logits, (n, SURE_TOLERANCE, y), x), read(cells, (n, LOGIT, y), x))
-    return maximum(right, 0 - hope)
-
-
 @NarrowStage
 def _decide(
     _worker: int, n: int, y: int, x: Lanes, surroundings: Surroundings, context: FloatPlanes, weights: _Weights,
     rating: _Rating, disparities: FloatMaps, logits: FloatMaps,
 ) -> None:  # fmt: skip
     cell = coarser(x, 0, 4)
-    sure = _sureness(surroundings.cells, rating, n, y // CELL, cell) > rating.sure_logit
+    sure = 0 - read(rating.head_logits, (n, 0, y // CELL), cell) > rating.sure_logit
     disparity = slope_through_cells(surroundings.cells, n, y, x)
     logit = read(rating.slope_logits, (n, rating.tolerance, y // CELL), cell)
     if not all_lanes(sure):
@@ -107,13 +95,13 @@ def _decide(
 class PixelHead(nn.Module):
     """It reads the first `cues` of the pixel's CUES."""
 
-    def __init__(self, cues: int, sure_logit: float) -> None:
+    def __init__(self, cues: int) -> None:
         super().__init__()
         self.entry = nn.Linear(cues + CONTEXT, HIDDEN)
         self.middle = nn.Linear(HIDDEN, HIDDEN)
         self.last = nn.Linear(HIDDEN, CHOICES + 1 + len(TOLERANCES))
         self.gain = nn.Parameter(torch.full((len(TOLERANCES),), 0.5))  # of the winning score, in each rating
-        self.sure_logit = sure_logit
+        self.sure_logit = SURE_LOGIT
         self._packed: dict[int, tuple[nn.Module, _Weights]] = {}
 
     def _entry_weights(self) -> tuple[Tensor, Tensor]:
@@ -168,15 +156,14 @@ class PixelHead(nn.Module):
         surroundings: Surroundings,
         context: Tensor,
         slope_logits: Tensor,
-        head_logit: Tensor | None,
+        head_logit: Tensor,
         doubt: Tensor,
         tolerance: int,
     ) -> tuple[Tensor, Tensor]:
         if tolerance not in self._packed:
             self._packed[tolerance] = self._pack(tolerance)
         from_context, weights = self._packed[tolerance]
-        head_logits = slope_logits[:0] if head_logit is None else head_logit
-        rating = _Rating(slope_logits.contiguous(), head_logits.contiguous(), doubt, tolerance, self.sure_logit)
+        rating = _Rating(slope_logits.contiguous(), head_logit.contiguous(), doubt, tolerance, self.sure_logit)
         disparity = torch.empty_like(surroundings.match.disparity)
         logit = torch.empty_like(disparity)
         _decide(disparity, surroundings, from_context(context).float().contiguous(), weights, rating, disparity, logit)

@@ -1,0 +1,10 @@
+# The shipped sgm.laf_fast, in steps that suit a CPU. The last stage fits a new ThresNet to the finished network.
+matcher: sgm
+models:
+  laf_fast: {}
+schedule: {minutes: 240, weight_decay: 0.03}
+supply: {batch: 4, height: 192, width: 384, row_step: 8, match_reuse: 3, reuse: 12, widest_range: 128, real_share: 0.3,
+  hopeless_share: 0.05, obstacle_share: 0.28, worn_share: 0.3}
+leave_out: [Art, teddy]  # Middlebury 2014 repeats these two
+stages:
+  - schedule: {steps: 6000, learning_rate: 0.007, see_through_weight: 5}
