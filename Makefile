@@ -1,5 +1,13 @@
 # Every target sets up .venv by itself: on the sourced ROS 2 or, without one, on ROS wheels. See docs/install.md.
+ifdef ROS_DISTRO
+# The distribution's rclpy needs its own Python, which pyenv must not replace with that of .python-version.
+export PYENV_VERSION ?= system
 PYTHON ?= python3
+else
+# rclpy, numba-cuda and lz4 have no builds for Python 3.15 yet.
+PINNED_PYTHON := python$(shell cat .python-version)
+PYTHON ?= $(if $(shell command -v $(PINNED_PYTHON)),$(PINNED_PYTHON),python3)
+endif
 # CUDA=no takes PyTorch's CPU build, which saves gigabytes. Later calls remember the choice.
 CUDA ?= $(if $(wildcard .venv/ready-*-cpu),no,yes)
 CPU_TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
@@ -43,10 +51,11 @@ figures: $(READY)
 soak: $(READY)
 	.venv/bin/python benchmarks/soak.py
 
-$(READY): $(wildcard requirements/*.txt) setup.py
+$(READY): $(wildcard requirements/*.txt) setup.py .python-version
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 15) or sys.exit("Some libraries need Python 3.14 or older. Install it, or set PYTHON.")'
 	$(PYTHON) -m venv $(if $(wildcard $@),,--clear) $(if $(ROS_DISTRO),--system-site-packages) .venv
 # Humble's pip builds with the system's old setuptools, which puts the commands under .venv/lib.
-	$(PIP_INSTALL) pip==25.3
+	$(PIP_INSTALL) pip==26.3.1
 ifeq ($(CUDA),no)
 	$(PIP_INSTALL) --no-deps --index-url $(CPU_TORCH_INDEX) -r requirements/torch.txt
 	$(PIP_INSTALL) -r requirements/$(FLAVOUR).txt
