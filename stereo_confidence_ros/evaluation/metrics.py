@@ -55,7 +55,7 @@ def _reliability(wrong: np.ndarray, confidence: np.ndarray) -> np.ndarray:
 
 def _peer_figures(peer_error: np.ndarray, tolerance: float, curve: np.ndarray) -> dict[str, float]:
     """`peer_error` is NaN where the other matcher gives no answer."""
-    answers = np.count_nonzero(~np.isnan(peer_error))
+    answers = int(np.count_nonzero(~np.isnan(peer_error)))
     return {
         "sgbm_kept": float(answers / len(peer_error)),
         "sgbm_wrong": float(np.count_nonzero(peer_error > tolerance) / max(answers, 1)),

@@ -82,7 +82,8 @@ class CoverageWatch:
         unseen = kept < SEEN_SHARE * wanted
         self._frames_unseen = np.where(unseen, self._frames_unseen + 1, 0)
         totals = counts.sum((0, 1))
-        findings = _range_findings(totals, settings) + self._region_findings(unseen, np.count_nonzero(wanted))
+        regions = int(np.count_nonzero(wanted))
+        findings = _range_findings(totals, settings) + self._region_findings(unseen, regions)
         return int(totals[Rejection.NONE]) / samples.size, findings
 
     def _region_findings(self, unseen: np.ndarray, regions: int) -> list[Finding]:

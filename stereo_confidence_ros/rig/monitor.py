@@ -122,7 +122,8 @@ class RigMonitor:
 
     def judge(self, frame: Frame, alignment: Alignment, samples: np.ndarray, settings: Settings) -> Frame:
         """The frame with its health, and with nothing kept if the rig is blind. `samples` are of its rejections."""
-        share = frame.kept_share * samples.size / max(np.count_nonzero(samples != int(Rejection.MASKED)), 1)
+        unmasked = int(np.count_nonzero(samples != int(Rejection.MASKED)))
+        share = frame.kept_share * samples.size / max(unmasked, 1)
         thumbnails = [thumbnail_of(alignment.pair.left), thumbnail_of(alignment.pair.right)]
         findings = self._counter.frozen_views(thumbnails)
         if share < TROUBLE_SHARE:

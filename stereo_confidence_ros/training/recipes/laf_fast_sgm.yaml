@@ -8,3 +8,9 @@ supply: {batch: 4, height: 192, width: 384, row_step: 8, match_reuse: 3, reuse: 
 leave_out: [Art, teddy]  # Middlebury 2014 repeats these two
 stages:
   - schedule: {steps: 6000, learning_rate: 0.007, see_through_weight: 5}
+  - schedule: {steps: 12000, learning_rate: 0.004, see_through_weight: 6, seed: 1}
+  - frozen: [estimator]
+    fresh: [thresnet]
+    schedule: {steps: 1500, learning_rate: 0.006, seed: 2}
+    supply: {batch: 6, height: 208, width: 320, match_reuse: 1, reuse: 5, real_share: 0.95, hopeless_share: 0.01,
+      obstacle_share: 0, worn_share: 0.7}
