@@ -60,6 +60,17 @@ def test_an_obstacle_does_not_get_a_wrong_depth(pipeline, scene, inside, level, 
     assert frame.kept_share > 0.25
 
 
+def test_a_dull_object_at_the_left_edge_gets_no_depth_even_if_it_is_as_bright_as_its_background(pipeline, scene):
+    texture = scene[0].astype(np.float32) - cv2.GaussianBlur(scene[0], (0, 0), 3)
+    wall = 60 + 0.5 * texture
+    views, finger = with_obstacle(
+        [wall, np.roll(wall, -5, 1)], lambda x, y: (x < 70) & (y > 100) & (y < 140), lambda x, y: 60, NEAR
+    )
+    frame = first_frame(pipeline, *views)
+    assert frame.kept_share > 0.8
+    assert frame.valid[finger].mean() < 0.4  # the rim shares its census windows with the wall
+
+
 def test_a_textured_panel_keeps_its_depth(pipeline, scene):
     texture = scene[0][::-1]
     views, panel = with_obstacle(

@@ -22,7 +22,7 @@ IMAGE_CHANNELS = 6
 DISPARITY, HALF_SIZE_DISPARITY, BRIGHTNESS = range(3)
 ALTERNATIVE = HALF_SIZE_DISPARITY  # the correction takes any second opinion in this plane
 CLARITY = 4  # the cost channel that says how clear the cell's clearest match is
-HALF_SIZE_MARGIN = 6  # the one with the mean margin of the half-size match
+HALF_SIZE_COST, HALF_SIZE_MARGIN = 5, 6  # those with the means of the half-size match
 
 
 class Cells(NamedTuple):

@@ -72,7 +72,7 @@ class FastLaf(CellEstimator):
         final_logit = refined.context[:, :1]
         planes = concatenate([refined.choice.disparity, brightness, final_logit]).detach().contiguous()
         surroundings = Surroundings(arrays_of(match), match.halved.disparity, planes, strips.cues)
-        doubt = doubt_of_strips(cells.cost, refined.agreement, strips)
+        doubt = doubt_of_strips(cells.cost, refined.agreement, strips, match.min_disparity + match.disparity_range)
         parts = {
             "cell_steps": {
                 "scales": (chosen, logit),

@@ -28,6 +28,7 @@ HIDDEN = 16
 OUTPUTS = CHOICES + 2  # for one tolerance: the scores, a change of the pixel's own disparity, and the rating
 # A cell skips the head if the log-odds that this changes nothing exceed SURE_LOGIT.
 SURE_LOGIT = 2.0
+DOUBTED_LOGIT = -2.0  # well below the lowest threshold, which a frame with few errors reaches
 
 RowNumbers = Annotated[Any, "int64", "H"]
 
@@ -42,7 +43,7 @@ class _Weights(NamedTuple):
 class _Rating(NamedTuple):
     slope_logits: FloatPlanes  # for each cell and tolerance
     head_logits: FloatPlanes  # that the head changes a pixel of the cell
-    doubt: FloatMaps  # for each strip: the share of positive log-odds that is taken away
+    doubt: FloatMaps  # for each strip: how far the log-odds fall towards DOUBTED_LOGIT
     tolerance: int
     sure_logit: float
 
@@ -89,7 +90,7 @@ def _decide(
         logit = where(sure, logit, chosen_logit)
     lowest = surroundings.match.min_disparity
     write(disparities, (n, y), x, clamped(disparity, lowest, lowest + surroundings.match.disparity_range - 1))
-    write(logits, (n, y), x, logit - read(rating.doubt, (n, y), cell) * maximum(logit, 0))
+    write(logits, (n, y), x, logit - read(rating.doubt, (n, y), cell) * maximum(logit - DOUBTED_LOGIT, 0))
 
 
 class PixelHead(nn.Module):
