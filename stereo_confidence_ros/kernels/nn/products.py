@@ -27,6 +27,8 @@ INPUT_STEPS = 256
 MOST_WEIGHT_STEPS = 8192
 HEADER = 2  # rows of a table before the weights
 
+Sums = dict[int, ir.Value]  # by the number of the output
+
 _HALVES = ir.VectorType(ir.IntType(16), 2 * FLOAT_LANES)
 _HALF_FLOATS = ir.VectorType(ir.HalfType(), 2 * FLOAT_LANES)
 _WHOLES = ir.VectorType(INT32, FLOAT_LANES)
@@ -186,15 +188,40 @@ def finished(_table: NumbaType, _offset: NumbaType, sums: NumbaType) -> Lanes:
     return sums, finish
 
 
-def _weighted_sums(
-    emit: Emitter, inputs: list[ir.Value], table: ir.Value, biases: dict[int, ir.Value], output_count: int
-) -> list[ir.Value]:
-    """The results of the outputs that `biases` names."""
-    sums = {output: _start(bias) for output, bias in biases.items()}
+def _summed_in_turn(emit: Emitter, inputs: list[ir.Value], table: ir.Value, sums: Sums, pitch: int) -> Sums:
     for row, value in enumerate(inputs, start=HEADER):
-        for output in biases:
-            sums[output] = _add_product(emit, sums[output], value, table, row * output_count + output)
-    return [_finish(emit, sums[output], bias, table, output_count + output) for output, bias in biases.items()]
+        sums = {output: _add_product(emit, total, value, table, row * pitch + output) for output, total in sums.items()}
+    return sums
+
+
+def _summed_in_a_loop(emit: Emitter, inputs: ir.Value, table: ir.Value, sums: Sums, pitch: int) -> Sums:
+    """`inputs` is the address of an array. Written out, a layer would overflow a CPU's cache of decoded code."""
+    builder = emit.builder
+    before = builder.block
+    body = builder.append_basic_block("products")
+    after = builder.append_basic_block("summed")
+    builder.branch(body)
+    builder.position_at_end(body)
+    row = builder.phi(INT32)
+    carried = {output: builder.phi(total.type) for output, total in sums.items()}
+    value = builder.load(builder.gep(inputs, [INT32(0), row]))
+    added = _summed_in_turn(emit, [value], builder.gep(table, [builder.mul(row, INT32(pitch))]), carried, pitch)
+    following = builder.add(row, INT32(1))
+    row.add_incoming(INT32(0), before)
+    row.add_incoming(following, body)
+    for output, total in carried.items():
+        total.add_incoming(sums[output], before)
+        total.add_incoming(added[output], body)
+    builder.cbranch(builder.icmp_signed("<", following, INT32(inputs.type.pointee.count)), body, after)
+    builder.position_at_end(after)
+    return added
+
+
+def _on_the_stack(emit: Emitter, values: list[ir.Value]) -> ir.Value:
+    slot = emit.stack_slot(ir.ArrayType(values[0].type, len(values)))
+    for number, value in enumerate(values):
+        emit.builder.store(value, emit.builder.gep(slot, [INT32(0), INT32(number)]))
+    return slot
 
 
 @primitive
@@ -220,6 +247,11 @@ def dense(inputs: NumbaType, _table: NumbaType, outputs: NumbaType, relu: NumbaT
         if on_cpu and PAIRED:
             seconds = [*values[1::2], values[-1]]
             values = [_pair(emit, *pair) for pair in zip(values[::2], seconds, strict=False)]
+        add_all = (
+            partial(_summed_in_a_loop, emit, _on_the_stack(emit, values))
+            if on_cpu
+            else partial(_summed_in_turn, emit, values)
+        )
         results = []
         together = FLOAT_LANES**2 // max(inputs.dtype.lanes, FLOAT_LANES)  # these sums fill half the registers
         for first in range(0, count, together):
@@ -228,7 +260,8 @@ def dense(inputs: NumbaType, _table: NumbaType, outputs: NumbaType, relu: NumbaT
                 biases = {output: builder.extract_value(emit.values[2], output) for output in group}
             else:
                 biases = {output: _entry(emit, table, output, zero) for output in group}
-            results += _weighted_sums(emit, values, table, biases, count)
+            sums = add_all(table, {output: _start(bias) for output, bias in biases.items()}, count)
+            results += [_finish(emit, sums[output], biases[output], table, count + output) for output in group]
         if relu.literal_value:
             results = [builder.select(builder.fcmp_ordered(">", total, zero), total, zero) for total in results]
         return emit.make_tuple(kind, results)
