@@ -11,7 +11,7 @@ from torch.nn.functional import unfold
 from stereo_confidence_ros.confidence import ConfidenceModel, cut_to_budget, frame_statistics, load_model
 from stereo_confidence_ros.confidence.ccnn import Ccnn
 from stereo_confidence_ros.confidence.estimator import TOLERANCES
-from stereo_confidence_ros.confidence.laf import HALF_SIZE_CUES, LafConfig, LAFNet, PaperLaf
+from stereo_confidence_ros.confidence.laf import LafConfig, LAFNet
 from stereo_confidence_ros.confidence.means import plane_means
 from stereo_confidence_ros.confidence.measures import BINS, Measure
 from stereo_confidence_ros.confidence.thresnet import FrameThresNet, ThresNet
@@ -53,15 +53,6 @@ def test_the_scales_gradient_is_the_slope_of_the_sampled_taps(scale):
     with torch.no_grad():
         change = sample_taps(features, scales + 0.1) - sample_taps(features, scales - 0.1)
     torch.testing.assert_close(scales.grad, (change * weights).sum(1, keepdim=True) / 0.2, atol=1e-3, rtol=0)
-
-
-def test_the_half_size_cues_show_where_the_two_matches_differ():
-    left = torch.randint(256, (48, 160), dtype=torch.uint8)
-    network = PaperLaf(half_size=True, width=4)
-    match = matched(left.numpy(), left.roll(-10, 1).numpy(), network.needs)
-    match.disparity[:, 20:30] -= 8
-    difference = network.inputs(match)[0][0, 1 - HALF_SIZE_CUES, :, 20:140]
-    assert difference[:20].abs().max() < 0.1 and (difference[20:30] - 0.5).abs().max() < 0.05
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..kernels.nn.fused import add_norm_relu, concatenate, concatenate_by_softmax, logistic, sample_taps
 from ..kernels.simd.arrays import CuePlanes, FloatMaps, FloatPlanes
-from ..kernels.simd.pixels import beside, coarser, column_numbers, read, write
+from ..kernels.simd.pixels import beside, column_numbers, read, write
 from ..kernels.simd.stage import Stage, softsign
 from ..kernels.simd.vector import Lanes
 from ..matching import Match, Needs
@@ -22,7 +22,6 @@ DISPARITY_SCALE = 128  # fixed, so that a scene looks the same at any search ran
 RING_DISTANCES = (1, 3, 9, 27)
 RINGS = len(RING_DISTANCES)
 COST_CUES = 5
-HALF_SIZE_CUES = 6
 
 
 @dataclass(frozen=True)
@@ -122,35 +121,22 @@ def _write_extra_cues(
             write(steps, (n, 4 * ring + 2 + side, y), x, softsign(read(disparity, (n, y + offset), x) - own, 2))
 
 
-@Stage
-def _write_half_size_cues(
-    _worker: int, n: int, y: int, x: Lanes, disparity: FloatMaps, half: FloatMaps, cues: CuePlanes, out: FloatPlanes
-) -> None:
-    column = coarser(x, 0, 2)
-    difference = 2 * read(half, (n, y // 2), column) - read(disparity, (n, y), x)
-    values = (softsign(difference, 1), softsign(difference, 8), *cost_cues(cues, n, y // 2, column))
-    write_channels(out, n, 0, y, x, values)
-
-
 class PaperLaf(FullSizeNetwork):
     """`laf`: the paper's network. Other keywords replace fields of `LafConfig`.
 
     `cues` adds to the paper's inputs what a network would take long to learn from them: the costs' margins,
     left-right disagreement, and the steps in disparity to pixels 1, 3, 9 and 27 away.
-    `half_size` adds how a second match at half size differs, and what its costs say.
     """
 
     reach = 16
 
-    def __init__(self, cues: bool = True, half_size: bool = False, **switches: Any) -> None:
+    def __init__(self, cues: bool = True, **switches: Any) -> None:
         super().__init__()
         self.cues = cues
-        self.needs = Needs(curve=True, halved=half_size, colour=True)
+        self.needs = Needs(curve=True, colour=True)
         config = LafConfig(outputs=len(TOLERANCES))
         if cues:
             config = replace(config, cost=TOP_K + COST_CUES, disparity=1 + 4 * RINGS)
-        if half_size:
-            config = replace(config, cost=config.cost + HALF_SIZE_CUES)
         self.network = LAFNet(replace(config, **switches))
 
     def inputs(self, match: Match) -> list[Tensor]:
@@ -163,13 +149,6 @@ class PaperLaf(FullSizeNetwork):
             _write_extra_cues(disparity, match.cues, match.disparity, more_cost, steps)
             cost = torch.cat([cost, more_cost], 1)
             disparity = torch.cat([disparity, steps], 1)
-        if self.needs.halved:
-            assert match.halved is not None, "match with Needs(halved=True)"
-            half_size = disparity.new_empty(len(cost), HALF_SIZE_CUES, *cost.shape[2:])
-            _write_half_size_cues(
-                match.disparity, match.disparity, match.halved.disparity, match.halved.cues, half_size
-            )
-            cost = torch.cat([cost, half_size], 1)
         return [cost, disparity, colour.permute(0, 3, 1, 2) / 256]
 
     def logits(self, inputs: list[Tensor]) -> Tensor:

@@ -25,15 +25,6 @@ RECENT = 200  # matches, among which the reused ones are drawn
 Matches = tuple[Match, ...]  # of the same pairs
 
 
-def _copy_common_weights(source: nn.Module, target: nn.Module) -> None:
-    """Where a layer has gained inputs, they start with no effect."""
-    tensors = source.state_dict()
-    for name, tensor in target.state_dict().items():
-        if name in tensors:
-            common = tuple(slice(min(sides)) for sides in zip(tensor.shape, tensors[name].shape, strict=True))
-            tensor.zero_()[common] = tensors[name][common]
-
-
 def _new_model(recipe: Recipe, label: str, start_from: Path | None) -> ConfidenceModel:
     """Switches that the recipe does not name are those of the weights that it starts from."""
     name = model_name(label)
@@ -50,9 +41,9 @@ def _new_model(recipe: Recipe, label: str, start_from: Path | None) -> Confidenc
     if earlier is None:
         return model
     changed = {key for key, value in model.architecture.items() if earlier.architecture.get(key) != value}
-    if not changed <= {"threshold", "half_size"}:
+    if not changed <= {"threshold"}:
         raise StereoError(f"The weights in {start_from} differ from {label} in {', '.join(sorted(changed))}.")
-    _copy_common_weights(earlier.estimator, model.estimator)
+    model.estimator.load_state_dict(earlier.estimator.state_dict())
     if "threshold" not in changed and not recipe.fresh:
         model.thresnet = earlier.thresnet
     if recipe.frozen or changed == {"threshold"}:
