@@ -28,7 +28,7 @@ HIDDEN = 16
 OUTPUTS = CHOICES + 2  # for one tolerance: the scores, a change of the pixel's own disparity, and the rating
 # A cell skips the head if the log-odds that this changes nothing exceed SURE_LOGIT.
 SURE_LOGIT = 2.0
-DOUBTED_LOGIT = -2.0  # well below the lowest threshold, which a frame with few errors reaches
+DOUBTED_LOGIT = -0.7  # below the lowest threshold, which a frame with few errors reaches
 
 RowNumbers = Annotated[Any, "int64", "H"]
 
