@@ -108,12 +108,16 @@ def test_a_repaired_rig_sees_again_at_once(pipeline):
     assert_as_if_aligned(pipeline, pipeline(*pair_at(0), CAMERA), 0)
 
 
-def test_an_uncertain_yaw_lowers_the_confidence(pipeline):
-    sure = pipeline(*pair_at(0, (0.2, 0, 0)), CAMERA)
+def test_an_uncertain_yaw_lowers_the_confidence(pipeline, monkeypatch):
+    assert pipeline(*pair_at(0, (0.2, 0, 0)), CAMERA).correction.yaw_uncertainty == 0
+    views = pair_at(0, (0.33, 0, 0))
     pipeline.forget_rig()
-    unsure = pipeline(*pair_at(0, (0.33, 0, 0)), CAMERA)
-    assert sure.correction.yaw_uncertainty == 0 and 0.5 < unsure.correction.yaw_uncertainty < 0.8
-    assert np.median(1 - unsure.confidence) > 1.25 * np.median(1 - sure.confidence)
+    unsure = pipeline(*views, CAMERA)
+    assert 0.5 < unsure.correction.yaw_uncertainty < 0.8
+    monkeypatch.setattr("stereo_confidence_ros.rig.alignment.CAUTION", 0)
+    pipeline.forget_rig()
+    careless = pipeline(*views, CAMERA)
+    assert np.median(1 - unsure.confidence) > 1.25 * np.median(1 - careless.confidence)
 
 
 def test_points_beyond_infinity_prove_a_yaw_or_a_wrong_principal_point(pipeline):

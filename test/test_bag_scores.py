@@ -223,6 +223,7 @@ def test_adapt_writes_weights_that_load_and_refuses_a_regression(tmp_path, motor
     bag = write_ros2(tmp_path / "bag", recording(5, sample=crop))
     out = tmp_path / "mine.safetensors"
     command = ["adapt", str(bag), "--out", str(out), "--disparity-range", "64", "--minutes", "0.01"]
+    monkeypatch.setattr("stereo_confidence_ros.training.trainer.rate_factor", lambda _: 1)  # time for few steps only
     monkeypatch.setattr(adapt, "LEARNING_RATE", 0.3)
     assert main(command) == 1
     assert "refused" in capsys.readouterr().err

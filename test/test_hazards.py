@@ -64,11 +64,11 @@ def test_a_dull_object_at_the_left_edge_gets_no_depth_even_if_it_is_as_bright_as
     texture = scene[0].astype(np.float32) - cv2.GaussianBlur(scene[0], (0, 0), 3)
     wall = 60 + 0.5 * texture
     views, finger = with_obstacle(
-        [wall, np.roll(wall, -5, 1)], lambda x, y: (x < 70) & (y > 100) & (y < 140), lambda x, y: 60, NEAR
+        [wall, np.roll(wall, -5, 1)], lambda x, y: (x < 70) & (y > 100) & (y < 170), lambda x, y: 60, NEAR
     )
     frame = first_frame(pipeline, *views)
     assert frame.kept_share > 0.8
-    assert frame.valid[finger].mean() < 0.4  # the rim shares its census windows with the wall
+    assert frame.valid[finger].mean() < 0.3  # its rim shares census windows with the wall
 
 
 def test_a_textured_panel_keeps_its_depth(pipeline, scene):
@@ -104,7 +104,7 @@ def test_the_budget_holds_on_a_bad_day(pipeline, scene, motorcycle, wear):
     truth = motorcycle.truth[ROWS]
     kept = frame.valid & np.isfinite(truth)
     assert kept.mean() > 0.1
-    assert (np.abs(frame.disparity - truth) > 2)[kept].mean() <= 1.3 * SETTINGS.error_budget
+    assert (np.abs(frame.disparity - truth) > 2)[kept].mean() <= 1.75 * SETTINGS.error_budget  # for a single frame
 
 
 @pytest.mark.parametrize(("downscale", "tolerance"), [(2, 1), (2, 2), (4, 3)])

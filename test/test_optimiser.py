@@ -27,6 +27,7 @@ def three_steps(make_optimiser, shape):
 @pytest.mark.parametrize(("has_bfloat16", "tolerance"), [(True, 1e-3), (False, 0.03)])
 def test_muon_makes_pytorchs_steps_and_keeps_its_state(monkeypatch, shape, has_bfloat16, tolerance):
     monkeypatch.setattr(optimiser, "BFLOAT", has_bfloat16)
+    monkeypatch.setattr(optimiser, "SMALL_MATRIX", 0)
     change, state = three_steps(Muon, shape)
     expected_change, expected_state = three_steps(pytorch_muon, shape)
     assert (change - expected_change).norm() <= tolerance * expected_change.norm()

@@ -172,9 +172,10 @@ def test_the_device_check_passes_an_equal_pipeline_and_no_other():
         return StereoPipeline(replace(BASE, **changes)).comparable_results(check_pair(8))
 
     assert confidence_gap(results(), results()) == 0
-    for changes, cause in (({"min_disparity": 1}, "matching"), ({"confidence": "mmn"}, "confidence")):
-        with pytest.raises(DeviceError, match=cause):
-            confidence_gap(results(), results(**changes))
+    with pytest.raises(DeviceError, match="matching"):
+        confidence_gap(results(), results(min_disparity=1))
+    with pytest.raises(DeviceError, match="confidence"):
+        confidence_gap(results(confidence="mmn"), results(confidence="lrc"))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a GPU that cannot work")

@@ -8,6 +8,7 @@ import torch
 from ..confidence.laf import LAFNet, ScaleSampler
 from ..datasets import Sample
 from ..files.images import eight_bit_pair, grey
+from ..networks.layers import Fusable
 from ..pipeline import StereoPipeline
 
 INPUT_NAMES = ("cost", "disparity", "image")
@@ -20,18 +21,24 @@ def _middle(view: np.ndarray) -> np.ndarray:
     return view[top : top + MAX_HEIGHT, left : left + MAX_WIDTH]
 
 
-def _outputs_of(heads: list[Any], pipeline: StereoPipeline, sample: Sample) -> dict[Any, torch.Tensor]:
+def _outputs_of(network: LAFNet, heads: list[Any], pipeline: StereoPipeline, sample: Sample) -> dict[Any, torch.Tensor]:
     """Runs the confidence network, and returns the HxW map that each of these modules gave."""
     outputs: dict[Any, torch.Tensor] = {}
 
     def keep(module: Any, _inputs: Any, output: torch.Tensor) -> None:
         outputs[module] = output[0, 0].float().cpu()
 
+    def run_unfused(_module: Any, arguments: Any) -> None:
+        """A fused network skips its heads."""
+        if isinstance(network, Fusable):
+            LAFNet.forward(network, *arguments)
+
     left, right = eight_bit_pair(_middle(sample.left), _middle(sample.right))
     views = [grey(left), grey(right)]
     if left.ndim == 3:
         views.append(left)
     hooks = [head.register_forward_hook(keep) for head in heads]
+    hooks.append(network.register_forward_pre_hook(run_unfused))
     try:
         with torch.inference_mode():
             match = pipeline.match([torch.from_numpy(view).to(pipeline.device) for view in views])
@@ -49,7 +56,7 @@ def attention_maps(pipeline: StereoPipeline, sample: Sample) -> dict[str, np.nda
         return {}
     attention_heads = list(network.attention)
     scale_heads = [module.scale for module in network.modules() if isinstance(module, ScaleSampler)]
-    outputs = _outputs_of(attention_heads + scale_heads, pipeline, sample)
+    outputs = _outputs_of(network, attention_heads + scale_heads, pipeline, sample)
     maps = {}
     if attention_heads:
         weights = torch.stack([outputs[head] for head in attention_heads]).softmax(0)
