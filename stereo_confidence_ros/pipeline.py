@@ -1,7 +1,6 @@
 """Align, match, rate, cut and triangulate one pair, and check the health of the rig."""
 
 import copy
-import math
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -35,7 +34,7 @@ from .settings import FIXED_SETTINGS, Settings
 
 NO_MASK = np.empty((0, 0, 0), np.uint8)
 IDENTITY = np.eye(3)
-# Taken off the log-odds for each halving. A model rates the small pixel, which may cover an edge or a thin object.
+# Taken off the log-odds for each step of downscale. A matched pixel may cover an edge or a thin object.
 ENLARGING_CAUTION = 0.8
 
 
@@ -165,7 +164,7 @@ class StereoPipeline:
         match = self.match([left, right, *colour])
         disparity, logit = self.model.estimate(match, settings.error_tolerance / scale, settings.adaptive_threshold)
         disparity = upsample_disparity(disparity, scale, left.shape)
-        logit = upsample(logit, scale, left.shape, offset=-ENLARGING_CAUTION * math.log2(scale))
+        logit = upsample(logit, scale, left.shape, offset=-ENLARGING_CAUTION * (scale - 1))
         usability = exclude_unseen(disparity, logit, self._mask, ImageBounds(column_bounds, row_bounds), caution)
         cut = cut_to_budget(logit, usability, settings.min_confidence, settings.error_budget)
         results = triangulate(disparity, cut.confidence, cut.figures, usability, camera, settings)

@@ -149,8 +149,10 @@ def test_dinov2_is_taken_once_fetched_stays_frozen_and_travels_in_the_weights(we
     assert main(["train", "mono", str(weights.with_name("bag")), *flags]) == 0
     stored = safetensors.torch.load_file(tmp_path / "mine.safetensors")
     assert all(torch.equal(stored[f"depthnet.encoder.transformer.{name}"], published[name]) for name in published)
+    with_cache, _ = MonoEstimator(tmp_path / "mine.safetensors")(wall().left)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
-    assert np.median(MonoEstimator(tmp_path / "mine.safetensors")(wall().left)[0]) == pytest.approx(1.5, rel=0.5)
+    without_cache, _ = MonoEstimator(tmp_path / "mine.safetensors")(wall().left)
+    assert (without_cache > 0).all() and np.array_equal(without_cache, with_cache)
 
 
 def test_the_node_publishes_under_mono_alone_and_nothing_for_a_covered_lens(weights):

@@ -52,7 +52,7 @@ def test_a_real_pair_gives_right_depth_within_the_budget(frame, motorcycle):
 )
 def test_disparities_stay_in_input_pixels(motorcycle, changes):
     frame = run(motorcycle, **changes)
-    assert frame.disparity.shape == motorcycle.truth.shape and frame.kept_share > 0.3
+    assert frame.disparity.shape == motorcycle.truth.shape and frame.kept_share > 0.15
     assert wrong_share(frame, motorcycle.truth) < 1.5 * frame.expected_error < 0.08
 
 
