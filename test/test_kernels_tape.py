@@ -1,5 +1,7 @@
 """A recording gives what running the work step by step gives, frame after frame."""
 
+import gc
+import signal
 from functools import partial
 
 import numpy as np
@@ -142,3 +144,24 @@ def test_the_host_decides_meanwhile_whether_the_work_is_wanted(threads, double, 
     with pytest.raises(ZeroDivisionError):
         run([FRAMES[1]], meanwhile=lambda: 1 / 0)
     np.testing.assert_array_equal(run([FRAMES[2]], meanwhile=lambda: True)["result"], 2 * FRAMES[2])
+
+
+def test_a_signal_that_arrives_as_the_threads_start_is_not_lost(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    run = partial(TapeRunner(), lambda inputs: {"result": added(inputs[0], inputs[0])}, FRAMES[:1])
+    run(meanwhile=lambda: True)
+    gc.collect()  # a finaliser would swallow the error too
+    arrived = []
+
+    def interrupt(*_):
+        arrived.append(True)
+        raise InterruptedError
+
+    request.addfinalizer(partial(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, interrupt)))
+    for delay in np.linspace(1e-4, 4e-4, 400):
+        arrived.clear()
+        with pytest.raises(InterruptedError):
+            signal.setitimer(signal.ITIMER_REAL, delay)
+            while not arrived:
+                run(meanwhile=lambda: True)

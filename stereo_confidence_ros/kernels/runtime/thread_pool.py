@@ -6,7 +6,7 @@ the others have left. So a thread that wakes late, or shares its core, holds up 
 
 import ctypes
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import cache, partial
 from typing import Annotated, Any
@@ -31,7 +31,7 @@ COUNTER_PITCH = 8  # so that each counter has a cache line to itself
 CHUNKS = 3  # a thread takes one such part of what is left of a share, so all threads finish together
 SPINS_BEFORE_SLEEP = 4000
 SLEEP_MICROSECONDS = 30
-CALLBACK = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)  # a Python function with a kernel's SIGNATURE
+CALLBACK = ctypes.CFUNCTYPE(None)  # it is called like a kernel, and ignores the arguments
 
 StepRow = Annotated[Any, "int64", "4"]
 StepTable = Annotated[Any, "int64", "steps 4"]
@@ -146,6 +146,16 @@ def _parallel_runner() -> tuple[Any, Any]:
     return cached(_run_in_parallel, "run_in_parallel", jit), lock
 
 
+def _asking(meanwhile: Callable[[], bool], dropped: np.ndarray, errors: list[BaseException]) -> Iterator[None]:
+    """ctypes would swallow an error. A generator resumes inside its `try`, so it also catches a waiting signal's."""
+    try:
+        yield
+        dropped[0] = not meanwhile()
+    except BaseException as error:
+        dropped[0] = True
+        errors.append(error)
+
+
 def run_steps(steps: np.ndarray, meanwhile: Callable[[], bool] | None = None) -> bool:
     """Runs one step after the other. A kernel's `worker` is below both `thread_count` and its number of jobs.
 
@@ -161,15 +171,11 @@ def run_steps(steps: np.ndarray, meanwhile: Callable[[], bool] | None = None) ->
 
     dropped = np.zeros(1, np.int64)
     errors: list[BaseException] = []
-
-    def ask(*_unused: int) -> None:
-        try:
-            dropped[0] = meanwhile is not None and not meanwhile()
-        except BaseException as error:  # ctypes would only print it
-            dropped[0] = True
-            errors.append(error)
-
-    callback = CALLBACK(ask) if meanwhile else None
+    callback = None
+    if meanwhile:
+        asking = _asking(meanwhile, dropped, errors)
+        next(asking)
+        callback = CALLBACK(partial(next, asking, None))
     address = ctypes.c_int64.from_buffer(callback).value if callback else 0
     counters = np.zeros((len(steps), COUNTER_PITCH * (workers + 1)), np.int64)
     run, lock = _parallel_runner()
