@@ -8,7 +8,6 @@ from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from ..runtime.cpu import CpuKernel
@@ -140,7 +139,7 @@ def _taps(size: int, slots: int, stride: int, pitch: int) -> np.ndarray:
     return offsets.reshape(size, -1)
 
 
-class PlanarConvolution(nn.Module):
+class FusedConvolution(nn.Module):
     """Stands in for a square `nn.Conv2d` of stride one or two that pads by half its size."""
 
     def __init__(self, layer: nn.Conv2d, relu: bool) -> None:
@@ -149,8 +148,13 @@ class PlanarConvolution(nn.Module):
         self.size = layer.kernel_size[0]
         self.stride = layer.stride[0]
         self.floor = 0.0 if relu else -math.inf
-        bias = torch.zeros(self.outputs) if layer.bias is None else layer.bias
-        table = np.pad(parameter_table(layer.weight, bias).numpy(), ((0, 0), (0, -self.outputs % GROUP)))
+        self.bias = layer.weight.new_zeros(self.outputs) if layer.bias is None else layer.bias.detach()
+
+
+class PlanarConvolution(FusedConvolution):
+    def __init__(self, layer: nn.Conv2d, relu: bool) -> None:
+        super().__init__(layer, relu)
+        table = np.pad(parameter_table(layer.weight, self.bias).numpy(), ((0, 0), (0, -self.outputs % GROUP)))
         groups = table.reshape(len(table), -1, GROUP).swapaxes(0, 1)
         self.weights = np.ascontiguousarray(groups).reshape(len(groups), -1)
 

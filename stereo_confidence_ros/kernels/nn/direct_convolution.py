@@ -15,6 +15,7 @@ from ..simd.arrays import FloatPlanes
 from ..simd.pixels import beside, column_numbers, finer, first_column, read, write
 from ..simd.stage import Stage
 from ..simd.vector import Lanes, filled, maximum
+from .convolution import FusedConvolution
 from .products import HEADER, add_products, parameter_table, start_sums
 
 GROUP = 8  # output channels of one thread
@@ -65,18 +66,11 @@ def _convolution(size: int, stride: int) -> Stage:
     return Stage(convolve_directly)
 
 
-class DirectConvolution(nn.Module):
-    """Stands in for a square `nn.Conv2d` that pads by half its size."""
-
+class DirectConvolution(FusedConvolution):
     def __init__(self, layer: nn.Conv2d, relu: bool) -> None:
-        super().__init__()
-        self.outputs = layer.out_channels
-        self.size = layer.kernel_size[0]
-        self.stride = layer.stride[0]
-        self.floor = 0.0 if relu else -math.inf
-        bias = layer.weight.new_zeros(self.outputs) if layer.bias is None else layer.bias
+        super().__init__(layer, relu)
         weight = pad(layer.weight, (0, 0, 0, 0, 0, -layer.in_channels % _channels_at_a_time(self.size)))
-        table = pad(parameter_table(weight, bias), (0, -self.outputs % GROUP))
+        table = pad(parameter_table(weight, self.bias), (0, -self.outputs % GROUP))
         self.weights = table.unflatten(1, (-1, GROUP)).transpose(0, 1).flatten(1).contiguous()
 
     def forward(self, planes: Tensor) -> Tensor:
