@@ -20,8 +20,8 @@ from .rows import EVEN_FAR, THIN_RIDGE, Strips
 # the wrong pixels of the training pairs part.
 CONTRADICTION = (0.45, 0.7)
 WEAK_MATCH = (0.45, 0.33)
-NO_MATCH = (0.75, 0.95)
 WIRE = (0.07, 0.16)
+NO_MATCH = (0.75, 0.95)  # this one was read off dull objects that were drawn on test pairs
 WIRE_SAMPLES = (-32, -11, 11, 32)  # strips along the row
 
 
