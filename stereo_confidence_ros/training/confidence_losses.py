@@ -59,8 +59,9 @@ def confidence_losses(
         indices = [step % len(TOLERANCES)] if takes_turns else range(len(TOLERANCES))
         used, logits = _as_in_use(prediction, region)
         used_error = (used - truth).abs()
+        counted = _may_be_kept(used, prediction.parts, region).masked_fill(truth.isnan(), 0)
         each = [
-            _threshold_loss(model, match, used, logits[:, index], used_error, index, region[0].step)
+            _threshold_loss(model, match, used, logits[:, index], used_error, counted, index, region[0].step)
             for index in indices
         ]
         losses["threshold"] = torch.stack(each).mean()
@@ -94,6 +95,17 @@ def _as_in_use(prediction: Prediction, region: Region) -> tuple[Tensor, Tensor]:
     return disparity, torch.where(skips, _at_pixels(parts["slope_logits"], region), logits)
 
 
+@torch.no_grad()
+def _may_be_kept(disparity: Tensor, parts: dict[str, Any], region: Region) -> Tensor:
+    """From 0 to 1. The pipeline rejects the other pixels itself, so their errors must not make ThresNet cautious."""
+    columns = (region[1].start or 0) + torch.arange(disparity.shape[2], device=disparity.device)
+    seen = (columns - disparity > -0.5).float()
+    if "doubt" not in parts:
+        return seen
+    doubt = torch.stack([parts["doubt"][:, region[0]]] * CELL, -1).flatten(2)[..., region[1]]
+    return seen * (1 - doubt)
+
+
 def _at_pixels(of_cells: Tensor, region: Region) -> Tensor:
     """NxCxhxw to the values that the pixels of a region get from their cells."""
     rows = torch.arange(CELL * of_cells.shape[2], device=of_cells.device)[region[0]] // CELL
@@ -113,15 +125,16 @@ def _head_use_loss(prediction: Prediction, region: Region, known: Tensor) -> Ten
 
 
 def _threshold_loss(
-    model: ConfidenceModel, match: Match, disparity: Tensor, logit: Tensor, error: Tensor, index: int, row_step: int
-) -> Tensor:
+    model: ConfidenceModel, match: Match, disparity: Tensor, logit: Tensor, error: Tensor, counted: Tensor, index: int,
+    row_step: int,
+) -> Tensor:  # fmt: skip
     """The budget is spent on a frame's most confident pixels, so those count most."""
     assert model.thresnet is not None
     if model.thresnet.form == "frame":
         recalibrated = model.thresnet(match, disparity.contiguous(), logit.contiguous(), index)
     else:
         recalibrated = model.thresnet(match, disparity, logit.repeat_interleave(row_step, 1), index)[:, ::row_step]
-    weights = (logit - 1).sigmoid().masked_fill(error.isnan(), 0)
+    weights = counted * (logit - 1).sigmoid()
     weights = weights / (weights.mean((1, 2), keepdim=True) + 0.1)
     return _cross_entropy(recalibrated, error <= TOLERANCES[index], weights)
 

@@ -82,5 +82,6 @@ class FastLaf(CellEstimator):
             "planes": {"first_plane": fit.plane, "second_plane": refined.plane},
             "slope_logits": refined.slope_logits,
             "head_logit": refined.head_logit,
+            "doubt": doubt,
         }
         return RatedCells(surroundings, refined.context, refined.slope_logits, refined.head_logit, doubt, parts)

@@ -11,6 +11,8 @@ stages:
   - schedule: {steps: 12000, learning_rate: 0.004, see_through_weight: 6, seed: 1}
   - frozen: [estimator]
     fresh: [thresnet]
-    schedule: {steps: 1500, learning_rate: 0.006, seed: 2}
-    supply: {batch: 6, height: 208, width: 320, match_reuse: 1, reuse: 5, real_share: 0.95, hopeless_share: 0.01,
+    # Without these margins, real training pairs spend only three quarters of the budget at 1 px, and less at 3 px.
+    models: {laf_fast: {caution: [0, 0, 0, -0.1, 0, 0, -0.35]}}
+    schedule: {steps: 2500, learning_rate: 0.006, weight_decay: 0.3, seed: 2}
+    supply: {batch: 4, height: 288, width: 416, match_reuse: 1, reuse: 5, real_share: 0.88, hopeless_share: 0.01,
       obstacle_share: 0, worn_share: 0.7}
