@@ -11,7 +11,7 @@ from ...kernels.nn.fused import concatenate, logistic
 from ...kernels.runtime.jit import inlined
 from ...kernels.simd.arrays import FloatMaps, FloatPlanes
 from ...kernels.simd.pixels import column_numbers, read, write
-from ...kernels.simd.stage import Stage, magnitude, softsign
+from ...kernels.simd.stage import ColumnStage, Stage, magnitude, softsign
 from ...kernels.simd.vector import Lanes, filled
 from ..planes import read_transposed
 from .cells import ALTERNATIVE, BRIGHTNESS, CELL, DISPARITY
@@ -31,7 +31,7 @@ class _Proposals(NamedTuple):
     cues: FloatPlanes
 
 
-@Stage
+@ColumnStage
 def _walk_columns(_worker: int, n: int, upward: int, x: Lanes, cells: FloatPlanes, out: Walks) -> None:
     height = cells.shape[2]
     start = height - 1 if upward else 0

@@ -15,7 +15,7 @@ from torch.nn.functional import pad
 from ...kernels.runtime.jit import inlined
 from ...kernels.simd.arrays import FloatPlanes
 from ...kernels.simd.pixels import column_numbers, read, read_planes, write
-from ...kernels.simd.stage import Stage, exponential, magnitude, sigmoid, softsign
+from ...kernels.simd.stage import ColumnStage, Stage, exponential, magnitude, sigmoid, softsign
 from ...kernels.simd.vector import Lanes, converted, filled, maximum, reinterpreted
 from ..planes import read_transposed, write_channels
 
@@ -38,7 +38,7 @@ class Fit(NamedTuple):
     cues: Tensor
 
 
-@Stage
+@ColumnStage
 def _sum_columns(_worker: int, n: int, job: int, x: Lanes, values: FloatPlanes, gates: FloatPlanes, out: Sums) -> None:
     _, channels, height, _ = values.shape
     upward = job // channels
@@ -146,7 +146,7 @@ def _from_middle(position: Any, side: int) -> Any:
     return position - side // 2
 
 
-@Stage
+@ColumnStage
 def _start_rows(
     _worker: int, n: int, y: int, x: Lanes, disparities: FloatPlanes, controls: FloatPlanes, moments: FloatPlanes,
     gates: FloatPlanes,

@@ -23,6 +23,7 @@ class _Block:
     size: int
     first_step: int
     last_step: int
+    plane_size: int
     offset: int = 0
 
 
@@ -36,6 +37,7 @@ def _lay_out(blocks: list[_Block]) -> int:
     for block in sorted(blocks, key=lambda each: -each.size):
         for other in sorted(placed, key=lambda each: each.offset):
             together = block.first_step <= other.last_step and other.first_step <= block.last_step
+            together |= block.plane_size != other.plane_size
             if together and other.offset < block.offset + block.size:
                 block.offset = max(block.offset, other.offset + other.size)
         placed.append(block)
@@ -48,7 +50,8 @@ def _intermediate_blocks(trace: Trace, external: list[int]) -> dict[int, _Block]
         for address in map(storage_address, step.arguments.arrays.values()):
             if address in trace.blank and address not in external:
                 size = _whole_cache_lines(trace.blank[address].nbytes)
-                blocks.setdefault(address, _Block(size, number, number)).last_step = number
+                plane_size = trace.blank[address].element_size() * math.prod(trace.blank[address].shape[-2:])
+                blocks.setdefault(address, _Block(size, number, number, plane_size)).last_step = number
     return blocks
 
 

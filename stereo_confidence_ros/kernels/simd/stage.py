@@ -47,17 +47,22 @@ class Stage:
             grid = (math.ceil(width / STAGE_BLOCK), height, batch)
             launch(self.cuda_kernel, grid, STAGE_BLOCK, width, CUDA_WORKERS, arguments)
         else:
-            self._cpu_kernel(batch * height, height, width, arguments, least_chunk=math.ceil(LEAST_PIXELS / width))
+            self._run_on_cpu(batch, height, width, arguments)
+
+    def _run_on_cpu(self, batch: int, height: int, width: int, arguments: tuple[Any, ...]) -> None:
+        self._cpu_kernel(batch * height, batch, width, arguments, least_chunk=math.ceil(LEAST_PIXELS / width))
 
     @cached_property
     def _cpu_kernel(self) -> CpuKernel:
         function = self.function
         lanes = self.lanes
 
-        def rows(worker: int, start: int, stop: int, height: int, width: int, arguments: tuple[Any, ...]) -> None:
-            for row in range(start, stop):
+        def rows(worker: int, start: int, stop: int, batch: int, width: int, arguments: tuple[Any, ...]) -> None:
+            # In this order, a thread gets the same rows of every plane. They are still in its cache.
+            for job in range(start, stop):
+                y, n = divmod(job, batch)
                 for x in range(0, width, lanes):
-                    function(worker, row // height, row % height, run_of_columns(x, lanes), *arguments)
+                    function(worker, n, y, run_of_columns(x, lanes), *arguments)
 
         return CpuKernel(rows, self.name)
 
@@ -66,6 +71,26 @@ class Stage:
         from ..runtime.cuda import stage_kernel
 
         return stage_kernel(self.function, self.name)
+
+
+class ColumnStage(Stage):
+    """CPU threads share out its columns, not its rows. This suits transposed planes, and walks along columns."""
+
+    def _run_on_cpu(self, batch: int, height: int, width: int, arguments: tuple[Any, ...]) -> None:
+        self._cpu_kernel(math.ceil(width / self.lanes), batch, height, arguments)
+
+    @cached_property
+    def _cpu_kernel(self) -> CpuKernel:
+        function = self.function
+        lanes = self.lanes
+
+        def columns(worker: int, start: int, stop: int, batch: int, height: int, arguments: tuple[Any, ...]) -> None:
+            for n in range(batch):
+                for y in range(height):
+                    for job in range(start, stop):
+                        function(worker, n, y, run_of_columns(job * lanes, lanes), *arguments)
+
+        return CpuKernel(columns, self.name)
 
 
 class NarrowStage(Stage):
