@@ -151,6 +151,22 @@ def test_views_that_no_drift_explains_are_blind_and_leave_no_trace(pipeline, dow
     assert pipeline(*pair_at(0), CAMERA).correction == Correction()
 
 
+def test_false_corners_where_outlines_cross_do_not_look_like_a_late_view():
+    random = np.random.default_rng(0)
+    points = random.uniform(20, (CAMERA.width - 20, CAMERA.height - 20), (100, 2)).T
+    disparity = random.uniform(8, 12, 100)
+    disparity[:15] = 45
+    vertical = random.normal(0, 0.05, 100)
+
+    def finding(offsets):
+        corners = Corners(points, points + np.array([-disparity, vertical + offsets]), np.full(100, 0.05))
+        return why_unexplained(measure_drift(corners, OPTICS, np.zeros(4), 2), OPTICS)
+
+    assert finding(np.where(disparity > 40, 1.5, 0)) is None
+    disparity = random.uniform(5, 45, 100)
+    assert "synchronised" in finding(disparity * (points[1] - CAMERA.cy) / 1000).message
+
+
 def test_without_self_alignment_a_drifted_rig_is_blind(pipeline):
     frame = pipeline.with_settings(replace(SETTINGS, self_align=False))(*pair_at(0, (0.2, 0, 0)), CAMERA)
     assert frame.blind and "self_align" in frame.health[0].message

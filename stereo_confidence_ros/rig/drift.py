@@ -23,6 +23,7 @@ SCENE_ERROR = 0.06  # in pixels over the image: how far the scene's layout can m
 INLIER_DEVIATIONS = 4
 WELL_EXPLAINED = 0.75  # the share of inliers
 MIN_GAIN = 0.2
+PATTERN_DEVIATIONS = 3
 DRIFT_PRIOR = 0.01  # keeps a parameter near its guess where the corners do not determine it
 
 
@@ -145,8 +146,13 @@ def _loss(residuals: np.ndarray, deviations: np.ndarray) -> float:
     return float(np.mean(squares / (1 + squares)))
 
 
-def _pattern(measurement: Measurement, optics: Optics, slopes: np.ndarray, terms: list[np.ndarray]) -> float:
-    """How much of the residuals these further terms explain, less twice the standard error of that."""
+def _pattern(
+    measurement: Measurement, optics: Optics, slopes: np.ndarray, terms: list[np.ndarray], widespread: bool = False
+) -> float:
+    """How much of the residuals these further terms explain, less a margin for the error of that.
+
+    A `widespread` pattern counts only as far as it also moves the typical corner.
+    """
     deviations = _deviations(measurement.corners, optics)
     design = np.vstack([slopes, terms])
     fit = robust_fit(design, measurement.residuals, deviations, 2 / MODEL_ERROR)
@@ -154,16 +160,20 @@ def _pattern(measurement: Measurement, optics: Optics, slopes: np.ndarray, terms
     helps = _loss(fit.residuals, deviations) < (1 - MIN_GAIN) * _loss(measurement.residuals, deviations)
     if measurement.inlier_share >= WELL_EXPLAINED and not helps:
         return 0.0
-    fitted = design[:, np.abs(fit.residuals) < INLIER_DEVIATIONS * deviations]
-    if not fitted.size:
+    inliers = np.abs(fit.residuals) < INLIER_DEVIATIONS * deviations
+    if not inliers.any():
         return 0.0
     # A drift can mimic a part of the terms, and only the rest counts.
-    rigid, further = np.split(fitted, [len(slopes)])
+    rigid, further = np.split(design[:, inliers], [len(slopes)])
     further = further - np.linalg.lstsq(rigid.T, further.T, rcond=None)[0].T @ rigid
     products = further @ further.T / further.shape[1]
     amounts = fit.parameters[len(slopes) :]
+    size = np.sqrt(max(amounts @ products @ amounts, 0))
+    if widespread:
+        size = min(size, 2 * np.median(np.abs(fit.parameters @ design[:, inliers])))
     variance = np.sum(products * fit.covariance[len(slopes) :, len(slopes) :])
-    return float(np.sqrt(max(amounts @ products @ amounts, 0)) - 2 * np.sqrt(max(variance, 0)))
+    scatter = max(np.mean((fit.residuals / deviations)[inliers] ** 2), 1)
+    return float(size - PATTERN_DEVIATIONS * np.sqrt(max(variance * scatter, 0)))
 
 
 def measure_misfit(measurement: Measurement, optics: Optics) -> Misfit:
@@ -171,6 +181,7 @@ def measure_misfit(measurement: Measurement, optics: Optics) -> Misfit:
     slopes = optics.vertical_slopes(*corners.in_right_view)
     u = slopes[ROLL] / optics.fy
     v = slopes[ZOOM] / optics.fy
-    with_depth = _pattern(measurement, optics, slopes, [corners.disparity, v * corners.disparity])
+    # Where two outlines cross, they form a false corner. It has an odd disparity and lies off its row.
+    with_depth = _pattern(measurement, optics, slopes, [corners.disparity, v * corners.disparity], widespread=True)
     with_radius = _pattern(measurement, optics, slopes, [v * (u * u + v * v), u * u])
     return Misfit(with_depth, with_radius)
