@@ -91,6 +91,8 @@ def rgb(view: np.ndarray) -> np.ndarray:
 def downsample_view(view: np.ndarray, factor: int) -> np.ndarray:
     """Averages squares of pixels. A side that the factor does not divide is padded with its last pixel."""
     padded = cv2.copyMakeBorder(view, 0, -view.shape[0] % factor, 0, -view.shape[1] % factor, cv2.BORDER_REPLICATE)
+    if factor % 4 == 0:  # OpenCV halves several times as fast as it divides by other factors
+        return downsample_view(downsample_view(padded, 2), factor // 2)
     return cv2.resize(padded, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
 
 

@@ -9,20 +9,9 @@ from ..camera import StereoCamera
 from ..files.images import downsample_view, grey
 from ..frame import WIDE_RANGE_STEP, Frame
 from ..settings import Settings
-from .cubes import (
-    Evidence,
-    Maps,
-    Matches,
-    Projection,
-    Search,
-    Table,
-    best_of_each_cube,
-    lone_matches,
-    near_any,
-    occupied_cubes,
-    supported,
-    sure_points,
-)
+from .cubes import Maps, Projection, Table, cube_numbers, near_any, occupied_cubes
+from .lone_matches import Evidence, Matches, Search, best_of_each_cube, lone_matches, supported
+from .sure_points import sure_points
 
 CLOUD_OUTPUTS = ("disparity", "confidence", "rejection", "uncorrected", "wide_range", "aligned_right")
 SURE = (0.8, 0.95)  # the least confidence of a trusted point, from a loose budget to the usual one
@@ -70,7 +59,7 @@ class Obstacles:
         """Each with the evidence that its surprising matches need."""
         frame = self._frame
         settings = self._settings
-        left = grey(self._left)
+        left = np.ascontiguousarray(grey(self._left))
         step = settings.downscale
         within_range = np.ascontiguousarray(frame.uncorrected[::step, ::step])
         farthest = float(self._camera.disparity_at(self._farthest_doubtful))
@@ -88,16 +77,19 @@ class Obstacles:
     def doubtful(self) -> np.ndarray:
         """The best match of each lone cube that has no sure point, if both views agree on it."""
         kept = self._frame.disparity[::8, ::8][self._frame.confidence[::8, ::8] >= self._frame.threshold]
-        usual_depth = self._camera.depth_at(np.percentile(kept, 99.5)) / SURPRISE if kept.size else math.inf
+        rank = int(0.995 * kept.size)
+        usual_depth = self._camera.depth_at(np.partition(kept, rank)[rank]) / SURPRISE if kept.size else math.inf
         usual = USUAL._replace(nearest=float(usual_depth))
         found = []
         for search, strong in self._searches():
             matches = lone_matches(search, self._maps, self._projection, self.occupied, self.lone_side)
-            density = self._camera.fx * self._camera.fy / (search.step**2 * search.row_step)
-            is_usual, is_strong = (supported(matches, each, self._cell, density) for each in (usual, strong))
+            cells = cube_numbers(matches.points, self._cell)
+            per_face = self._camera.fx * self._camera.fy * self._cell**2 / (search.step**2 * search.row_step)
+            is_usual, is_strong = (supported(matches, cells, each, per_face) for each in (usual, strong))
             chosen = np.flatnonzero(is_usual | is_strong)
             found.append([part.take(chosen, 0) for part in matches])
-        return best_of_each_cube(Matches(*map(np.concatenate, zip(*found, strict=True))), self.lone_side)
+        matches = Matches(*map(np.concatenate, zip(*found, strict=True)))
+        return best_of_each_cube(matches, cube_numbers(matches.points, self.lone_side))
 
     def marked(self, doubtful: np.ndarray) -> np.ndarray:
         """The sure points and these doubtful ones. What is nearer than min_depth is marked at min_depth."""

@@ -31,14 +31,18 @@ def _whole_cache_lines(size: int) -> int:
     return math.ceil(size / CACHE_LINE) * CACHE_LINE
 
 
+def _may_share(block: _Block, other: _Block) -> bool:
+    """Each thread works on its own rows. With planes of another size, its lines would be in another core's cache."""
+    in_use_together = block.first_step <= other.last_step and other.first_step <= block.last_step
+    return block.plane_size == other.plane_size and not in_use_together
+
+
 def _lay_out(blocks: list[_Block]) -> int:
-    """Lets blocks that are never in use together share memory, which then stays in cache. Returns the total size."""
+    """Lets blocks share memory, which then stays in cache. Returns the total size."""
     placed: list[_Block] = []
     for block in sorted(blocks, key=lambda each: -each.size):
         for other in sorted(placed, key=lambda each: each.offset):
-            together = block.first_step <= other.last_step and other.first_step <= block.last_step
-            together |= block.plane_size != other.plane_size
-            if together and other.offset < block.offset + block.size:
+            if other.offset < block.offset + block.size and not _may_share(block, other):
                 block.offset = max(block.offset, other.offset + other.size)
         placed.append(block)
     return max((block.offset + block.size for block in blocks), default=0)
@@ -49,9 +53,10 @@ def _intermediate_blocks(trace: Trace, external: list[int]) -> dict[int, _Block]
     for number, step in enumerate(trace.steps):
         for address in map(storage_address, step.arguments.arrays.values()):
             if address in trace.blank and address not in external:
-                size = _whole_cache_lines(trace.blank[address].nbytes)
-                plane_size = trace.blank[address].element_size() * math.prod(trace.blank[address].shape[-2:])
-                blocks.setdefault(address, _Block(size, number, number, plane_size)).last_step = number
+                array = trace.blank[address]
+                plane_size = array.element_size() * math.prod(array.shape[-2:])
+                block = _Block(_whole_cache_lines(array.nbytes), number, number, plane_size)
+                blocks.setdefault(address, block).last_step = number
     return blocks
 
 

@@ -67,6 +67,12 @@ def bit_count(vector: Lanes) -> Lanes:
 
 
 @primitive
+def total(vector: Lanes) -> Lanes:
+    """The sum of all lanes, in their own integer type."""
+    return vector.dtype, lambda emit: emit.intrinsic("vector.reduce.add", vector.llvm.element, emit.values[0])
+
+
+@primitive
 def copy(
     _source: NumbaType, _source_offset: NumbaType, target: NumbaType, _target_offset: NumbaType, _count: NumbaType
 ) -> Lanes:
