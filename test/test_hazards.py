@@ -52,23 +52,25 @@ def with_obstacle(scene, inside, look, disparity):
     ],
     ids=["wire", "bar", "fence", "seen by one camera"],
 )
-def test_an_obstacle_does_not_get_a_wrong_depth(pipeline, scene, inside, level, disparity, allowed):
+@pytest.mark.parametrize("tolerance", [1, 2, 3])
+def test_an_obstacle_does_not_get_a_wrong_depth(pipeline, scene, inside, level, disparity, allowed, tolerance):
     views, obstacle = with_obstacle(scene, inside, lambda x, y: level, disparity)
-    frame = first_frame(pipeline, *views)
-    misplaced = frame.valid & (np.abs(frame.disparity - disparity) > 2)
+    frame = first_frame(pipeline, *views, error_tolerance=tolerance)
+    misplaced = frame.valid & (np.abs(frame.disparity - disparity) > tolerance)
     assert misplaced[obstacle].mean() <= allowed
     assert frame.kept_share > 0.25
 
 
-def test_a_dull_object_at_the_left_edge_gets_no_depth_even_if_it_is_as_bright_as_its_background(pipeline, scene):
+@pytest.mark.parametrize("tolerance", [1, 2, 3])
+def test_a_dull_object_at_the_left_edge_gets_no_depth_even_if_as_bright_as_its_background(pipeline, scene, tolerance):
     texture = scene[0].astype(np.float32) - cv2.GaussianBlur(scene[0], (0, 0), 3)
     wall = 60 + 0.5 * texture
     views, finger = with_obstacle(
         [wall, np.roll(wall, -5, 1)], lambda x, y: (x < 70) & (y > 100) & (y < 170), lambda x, y: 60, NEAR
     )
-    frame = first_frame(pipeline, *views)
+    frame = first_frame(pipeline, *views, error_tolerance=tolerance)
     assert frame.kept_share > 0.8
-    assert frame.valid[finger].mean() < 0.3  # its rim shares census windows with the wall
+    assert frame.valid[finger].mean() < (0.35 if tolerance == 1 else 0.3)  # its rim shares census windows with the wall
 
 
 def test_a_textured_panel_keeps_its_depth(pipeline, scene):
@@ -99,12 +101,13 @@ def compressed(view):
     ],
     ids=["dusk", "out of focus", "one view shaken", "compressed"],
 )
-def test_the_budget_holds_on_a_bad_day(pipeline, scene, motorcycle, wear):
-    frame = first_frame(pipeline, *wear(*scene))
-    truth = motorcycle.truth[ROWS]
-    kept = frame.valid & np.isfinite(truth)
+def test_the_budget_holds_on_a_bad_day(pipeline, motorcycle, wear):
+    views = [np.ascontiguousarray(view[..., 1]) for view in (motorcycle.left, motorcycle.right)]
+    frame = first_frame(pipeline, *wear(*views))
+    kept = frame.valid & np.isfinite(motorcycle.truth)
     assert kept.mean() > 0.1
-    assert (np.abs(frame.disparity - truth) > 2)[kept].mean() <= 1.75 * SETTINGS.error_budget  # for a single frame
+    wrong = np.abs(frame.disparity - motorcycle.truth) > 2
+    assert wrong[kept].mean() <= 1.3 * SETTINGS.error_budget  # for a single frame
 
 
 @pytest.mark.parametrize(("downscale", "tolerance"), [(2, 1), (2, 2), (4, 3)])

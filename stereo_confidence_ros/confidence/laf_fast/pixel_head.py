@@ -28,7 +28,8 @@ HIDDEN = 16
 OUTPUTS = CHOICES + 2  # for one tolerance: the scores, a change of the pixel's own disparity, and the rating
 # A cell skips the head if the log-odds that this changes nothing exceed SURE_LOGIT.
 SURE_LOGIT = 2.0
-DOUBTED_LOGIT = -0.7  # below the lowest threshold, which a frame with few errors reaches
+# For each of TOLERANCES. They stay below the lowest threshold even after ThresNet and the margin have raised them.
+DOUBTED_LOGITS = (-0.8, -0.8, -0.8, -1.0, -1.1, -1.1, -1.5)
 
 RowNumbers = Annotated[Any, "int64", "H"]
 
@@ -43,7 +44,8 @@ class _Weights(NamedTuple):
 class _Rating(NamedTuple):
     slope_logits: FloatPlanes  # for each cell and tolerance
     head_logits: FloatPlanes  # that the head changes a pixel of the cell
-    doubt: FloatMaps  # for each strip: how far the log-odds fall towards DOUBTED_LOGIT
+    doubt: FloatMaps  # for each strip: how far the log-odds fall towards `doubted_logit`
+    doubted_logit: float
     tolerance: int
     sure_logit: float
 
@@ -90,7 +92,8 @@ def _decide(
         logit = where(sure, logit, chosen_logit)
     lowest = surroundings.match.min_disparity
     write(disparities, (n, y), x, clamped(disparity, lowest, lowest + surroundings.match.disparity_range - 1))
-    write(logits, (n, y), x, logit - read(rating.doubt, (n, y), cell) * maximum(logit - DOUBTED_LOGIT, 0))
+    fall = read(rating.doubt, (n, y), cell) * maximum(logit - rating.doubted_logit, 0)
+    write(logits, (n, y), x, logit - fall)
 
 
 class PixelHead(nn.Module):
@@ -164,7 +167,8 @@ class PixelHead(nn.Module):
         if tolerance not in self._packed:
             self._packed[tolerance] = self._pack(tolerance)
         from_context, weights = self._packed[tolerance]
-        rating = _Rating(slope_logits.contiguous(), head_logit.contiguous(), doubt, tolerance, self.sure_logit)
+        of_cells = (slope_logits.contiguous(), head_logit.contiguous())
+        rating = _Rating(*of_cells, doubt, DOUBTED_LOGITS[tolerance], tolerance, self.sure_logit)
         disparity = torch.empty_like(surroundings.match.disparity)
         logit = torch.empty_like(disparity)
         _decide(disparity, surroundings, from_context(context).float().contiguous(), weights, rating, disparity, logit)
