@@ -10,11 +10,13 @@ from torch.nn.functional import grid_sample
 
 from stereo_confidence_ros import StereoError
 from stereo_confidence_ros.confidence import load_model
+from stereo_confidence_ros.confidence.estimator import WHOLE
 from stereo_confidence_ros.datasets.scenes import Pairs, RandomGenerator, add_obstacles, render_scenes, spoil, wear_out
 from stereo_confidence_ros.datasets.scenes.surfaces import FENCE, WIRE, random_surfaces, trace
 from stereo_confidence_ros.matching import Needs, load_matcher
 from stereo_confidence_ros.networks import weight_format
 from stereo_confidence_ros.training.checkpoint import Progress, load_checkpoint, save_checkpoint
+from stereo_confidence_ros.training.confidence_losses import confidence_losses
 from stereo_confidence_ros.training.optimiser import Optimiser
 from stereo_confidence_ros.training.recipe import SHIPPED, Recipe, Schedule, Supply, read_recipe, read_stages
 from stereo_confidence_ros.training.steps import layout_of
@@ -133,6 +135,23 @@ def trained(recipe_text, out, start_from):
     (out / "recipe.yaml").write_text(recipe_text)
     (path,) = train(read_recipe(str(out / "recipe.yaml")), [], out, "cpu", start_from)
     return load_model("sgm", "laf_fast", path)
+
+
+def test_errors_that_the_right_camera_cannot_see_do_not_train_the_threshold(motorcycle):
+    model = load_model("sgm", "laf_fast").eval()
+    model.estimator.requires_grad_(False)
+    crop = (None, slice(400, 464), slice(0, 256))
+    left, right = (torch.from_numpy(view[..., 1][crop].copy()) for view in (motorcycle.left, motorcycle.right))
+    match = load_matcher("sgm").matcher(model.estimator.needs)(left, right, 0, 64)
+    disparity = model.estimator(match).disparity
+
+    def loss(wrong_columns):
+        truth = disparity.clone()
+        truth[..., wrong_columns] += 5
+        return confidence_losses(model, match, truth, WHOLE, 0, 1)["threshold"].item()
+
+    assert disparity[..., :8].min() > 10
+    assert loss(slice(0, 8)) == loss(slice(0)) < loss(slice(150, 158))
 
 
 @pytest.mark.parametrize(
