@@ -43,7 +43,7 @@ def test_a_cloud_is_projected_through_the_transforms_and_the_robots_own_motion(t
     entries += [("/tf", START, transform(START + n * PERIOD, "odom", "eye", (0, 0, n))) for n in (0, 2)]
     points = grid(2.6, np.linspace(-1, 1, 50), np.linspace(-0.3, 0.3, 9))[None]
     head = messages.header(make, START + PERIOD - 10**7, "lidar")
-    entries.append(("/scan", START + PERIOD, messages._cloud(make, head, points, {"x": 0, "y": 1, "z": 2}, True)))
+    entries.append(("/scan", START + PERIOD, messages.point_cloud(make, head, points, {"x": 0, "y": 1, "z": 2}, True)))
     first, second, third = truths(write_ros2(tmp_path / "bag", entries), "/scan")
     assert first is None
     assert third is None

@@ -26,7 +26,8 @@ from stereo_confidence_ros.bags.topics import find_stereo_topics
 from stereo_confidence_ros.bags.writing import make
 from stereo_confidence_ros.cli.main import main
 from stereo_confidence_ros.streams.decoding import decode, pixels_of, stamp_of
-from stereo_confidence_ros.streams.messages import IMAGE, TOPICS, header
+from stereo_confidence_ros.streams.messages import IMAGE, header
+from stereo_confidence_ros.streams.results import TOPICS
 
 ENTRIES = recording(12)
 STAMPS = [START + number * PERIOD for number in range(12)]

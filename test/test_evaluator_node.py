@@ -37,7 +37,9 @@ def test_live_scores_are_the_offline_ones_and_go_on_after_time_jumps_back(motorc
         def send(shift=0):
             head = messages.header(make, rig.send(replace(sample, truth=None), rig.now() + shift), "eye")
             if kind == "cloud":
-                publisher.publish(messages._cloud(make, head, camera.points(depth), {"x": 0, "y": 1, "z": 2}, False))
+                publisher.publish(
+                    messages.point_cloud(make, head, camera.points(depth), {"x": 0, "y": 1, "z": 2}, False)
+                )
             else:
                 publisher.publish(
                     messages.image(make, head, np.float32(depth if kind == "depth" else sample.truth), "32FC1")

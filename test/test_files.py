@@ -138,6 +138,16 @@ def test_benchmark_times_every_stage(tmp_path):
     assert {"bare matching", "confidence", "whole, host to host", "OpenCV SGBM"} < times.keys()
 
 
+def test_pack_does_not_load_pytorch(tmp_path):
+    for side in ("left", "right"):
+        (tmp_path / side).mkdir()
+        cv2.imwrite(str(tmp_path / side / "0.png"), np.zeros((64, 64), np.uint8))
+    program = "import sys; from stereo_confidence_ros.cli.main import main;"
+    program += "print(main(sys.argv[1:]), 'torch' in sys.modules)"
+    command = [sys.executable, "-c", program, "pack", tmp_path, "--out", tmp_path / "bag"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.endswith("0 False\n")
+
+
 def test_help_has_examples_and_does_not_load_pytorch():
     program = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules));"
     program += "import stereo_confidence_ros.__main__"

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from stereo_confidence_ros.settings import NodeSettings, Settings, rule_of
-from stereo_confidence_ros.streams.messages import TOPICS
+from stereo_confidence_ros.streams.results import TOPICS
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "stereo_confidence_ros"

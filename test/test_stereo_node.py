@@ -20,7 +20,7 @@ from stereo_confidence_ros.bags.records import typestore
 from stereo_confidence_ros.cli.main import main
 from stereo_confidence_ros.rig.health import SIDES
 from stereo_confidence_ros.streams.decoding import decode, pixels_of, stamp_of
-from stereo_confidence_ros.streams.messages import COSTMAP_TOPICS, TOPICS
+from stereo_confidence_ros.streams.results import COSTMAP_TOPICS, TOPICS
 
 
 @pytest.fixture(scope="module")

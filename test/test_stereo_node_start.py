@@ -20,7 +20,7 @@ from stereo_confidence_ros.files.calibration import write_camera_yaml
 from stereo_confidence_ros.nodes.sandbox import node_process
 from stereo_confidence_ros.rig.health import SIDES
 from stereo_confidence_ros.streams.decoding import decode, pixels_of
-from stereo_confidence_ros.streams.messages import ALL_TOPICS, RECTIFIED_TOPICS
+from stereo_confidence_ros.streams.results import ALL_TOPICS, RECTIFIED_TOPICS
 
 
 def test_remapped_compressed_topics_an_old_parameter_file_and_sigterm(tmp_path):

@@ -15,9 +15,9 @@ from stereo_confidence_ros.camera import CameraModel
 from stereo_confidence_ros.rig.rectification import rectified
 from stereo_confidence_ros.settings import NodeSettings
 from stereo_confidence_ros.streams.decoding import _FORMATS, decode, pixels_of
-from stereo_confidence_ros.streams.messages import Result
 from stereo_confidence_ros.streams.pairing import AgeGate, LossWatch, Pairer
 from stereo_confidence_ros.streams.preparation import PairPreparer, PreparedPair
+from stereo_confidence_ros.streams.results import Result
 from stereo_confidence_ros.streams.rig import Geometry, Presumption
 
 RGB = np.broadcast_to(np.array([200, 120, 40], np.uint8), (16, 20, 3))

@@ -6,8 +6,8 @@ from tqdm import tqdm
 
 from ..errors import StereoError
 from ..pipeline import StereoPipeline
-from ..streams.messages import ALL_TOPICS
 from ..streams.processor import Processor
+from ..streams.results import ALL_TOPICS
 from ..streams.tally import Tally
 from ..streams.video import Video
 from .pairs import BagPairs

@@ -43,7 +43,7 @@ class MatchCommand:
         refuse_to_replace([self.out / name for name in PIXEL_FILES + METRIC_FILES], self.overwrite)
 
         from ..pipeline import StereoPipeline
-        from ..streams.messages import Result
+        from ..streams.results import Result
         from ..streams.tally import Tally
 
         with staged_folder(self.out, self.overwrite, outdated=METRIC_FILES) as folder:

@@ -39,7 +39,7 @@ class Replay:
     def run(self) -> None:
         from ..bags.pairs import open_pairs
         from ..bags.writing import new_bag
-        from ..streams.messages import ALL_TOPICS, TOPICS
+        from ..streams.results import ALL_TOPICS, TOPICS
         from ..streams.video import Video
 
         settings = self.settings.checked()

@@ -19,7 +19,7 @@ from ..files.pictures import overview
 from ..frame import Frame
 from ..settings import Settings
 from ..streams.decoding import pixels_of, stamp_of
-from ..streams.messages import TOPICS
+from ..streams.results import TOPICS
 from .running import message_class
 from .sandbox import isolate, node_process
 

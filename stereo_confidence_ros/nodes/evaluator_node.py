@@ -26,6 +26,7 @@ from ..rig.health import SIDES
 from ..settings import Checked, setting
 from ..streams import messages
 from ..streams.decoding import stamp_of
+from ..streams.results import TOPICS
 from ..streams.rig import fitted_models
 from ..streams.transforms import Transforms
 from ..streams.truth import TRUTH_TYPES, TruthReader
@@ -73,7 +74,7 @@ class EvaluatorNode(ManagedNode):
         self._follows_transforms = False
         self._models: dict[str, CameraModel] = {}
         self._bridge = CvBridge()
-        self._inputs = [Subscriber(self, message_class(messages.TOPICS[topic].type), topic) for topic in INPUTS]
+        self._inputs = [Subscriber(self, message_class(TOPICS[topic].type), topic) for topic in INPUTS]
         self._inputs[0].registerCallback(self._watch_time)
         self._sync = TimeSynchronizer(self._inputs, QUEUE)
         self._sync.registerCallback(self._on_frame)

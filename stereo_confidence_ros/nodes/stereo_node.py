@@ -17,10 +17,10 @@ from rclpy.clock import Clock, ClockType
 from ..errors import StereoError
 from ..pipeline import StereoPipeline
 from ..settings import FIXED_SETTINGS, NodeSettings, Settings
-from ..streams.messages import COSTMAP_TOPICS, RECTIFIED_TOPICS, TOPICS, Result
 from ..streams.obstacles import warm_up_clouds
 from ..streams.preparation import PairPreparer
 from ..streams.processor import Processor
+from ..streams.results import COSTMAP_TOPICS, RECTIFIED_TOPICS, TOPICS, Result
 from ..streams.rig import Presumption
 from ..streams.status import Level, Problem, figures_of, problems_of
 from ..streams.tally import rig_notes

@@ -11,9 +11,9 @@ from ..rig.corners import inverse_of
 from ..rig.health import FreezeWatch
 from ..settings import NodeSettings
 from .decoding import stamp_of
-from .messages import ALL_TOPICS, Result
 from .obstacles import Marker
 from .preparation import MaybeModels, PairPreparer, views_of
+from .results import ALL_TOPICS, Result
 
 
 class Processor:

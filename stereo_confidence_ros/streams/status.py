@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from ..frame import Finding
-from .messages import Result
+from .results import Result
 
 LARGE_CORRECTION = 1.0  # pixels
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..camera import describe_range
 from ..frame import Correction
-from .messages import Result
+from .results import Result
 from .status import problems_of
 
 

@@ -7,7 +7,7 @@ import cv2
 from ..errors import StereoError
 from ..files.outputs import cannot_write, reporting_full_disk
 from ..files.pictures import overview
-from .messages import Result
+from .results import Result
 
 CODECS = {".mp4": "mp4v", ".avi": "MJPG", ".webm": "VP80"}  # those that OpenCV's own builds can encode
 MAX_WIDTH = 1600

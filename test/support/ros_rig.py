@@ -23,7 +23,8 @@ from stereo_confidence_ros.datasets.player import CAMERA_TOPICS, camera_messages
 from stereo_confidence_ros.nodes.running import make, message_class
 from stereo_confidence_ros.nodes.sandbox import node_process
 from stereo_confidence_ros.streams.decoding import pixels_of, stamp_of
-from stereo_confidence_ros.streams.messages import TOPICS, model_info
+from stereo_confidence_ros.streams.messages import model_info
+from stereo_confidence_ros.streams.results import TOPICS
 
 WALL = wall()
 RAW = Sample("raw", *PINHOLE.views, camera=WALL.camera)

@@ -13,6 +13,7 @@ from .thread_pool import run_steps
 from .tracing import NeedsPyTorch, TensorWork, Trace, storage_address
 
 CACHE_LINE = 64
+LARGE_PLANE = 2 << 20  # bytes
 ABSOLUTE = -1  # in place of the number of a base address
 
 
@@ -34,7 +35,8 @@ def _whole_cache_lines(size: int) -> int:
 def _may_share(block: _Block, other: _Block) -> bool:
     """Each thread works on its own rows. With planes of another size, its lines would be in another core's cache."""
     in_use_together = block.first_step <= other.last_step and other.first_step <= block.last_step
-    return block.plane_size == other.plane_size and not in_use_together
+    outgrow_caches = min(block.plane_size, other.plane_size) > LARGE_PLANE
+    return not in_use_together and (block.plane_size == other.plane_size or outgrow_caches)
 
 
 def _lay_out(blocks: list[_Block]) -> int:

@@ -15,7 +15,7 @@ stages:
   - frozen: [estimator]
     fresh: [thresnet]
     # Without the negative margins, real training pairs spend only three quarters of the budget or less.
-    models: {laf_fast: {caution: [0.5, 0.5, 0, -0.2, 0, 0.03, -0.3]}}
+    models: {laf_fast: {caution: [0, 0, 0, -0.2, 0, 0.03, -0.3]}}
     schedule: {steps: 2500, learning_rate: 0.006, weight_decay: 0.3, seed: 2}
     supply: {batch: 4, height: 288, width: 416, match_reuse: 1, reuse: 5, real_share: 0.88, hopeless_share: 0.01,
       obstacle_share: 0, worn_share: 0.7}
