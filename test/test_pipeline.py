@@ -44,7 +44,7 @@ def test_a_real_pair_gives_right_depth_within_the_budget(frame, motorcycle):
     "changes",
     [
         {"downscale": 2},
-        {"downscale": 4, "error_budget": 0.08},
+        {"downscale": 4, "error_budget": 0.05, "error_tolerance": 3},
         {"min_disparity": -21, "disparity_range": 96},
         {"adaptive_threshold": False},
     ],
