@@ -102,14 +102,18 @@ def _may_be_kept(disparity: Tensor, parts: dict[str, Any], region: Region) -> Te
     seen = (columns - disparity > -0.5).float()
     if "doubt" not in parts:
         return seen
-    doubt = torch.stack([parts["doubt"][:, region[0]]] * CELL, -1).flatten(2)[..., region[1]]
-    return seen * (1 - doubt)
+    return seen * (1 - _at_columns(parts["doubt"][:, region[0]], region[1]))
+
+
+def _at_columns(of_cells: Tensor, columns: slice) -> Tensor:
+    """Gives each of these pixel columns the value of its cell."""
+    return torch.stack([of_cells] * CELL, -1).flatten(-2)[..., columns]
 
 
 def _at_pixels(of_cells: Tensor, region: Region) -> Tensor:
     """NxCxhxw to the values that the pixels of a region get from their cells."""
     rows = torch.arange(CELL * of_cells.shape[2], device=of_cells.device)[region[0]] // CELL
-    return torch.stack([of_cells.index_select(2, rows)] * CELL, -1).flatten(3)[..., region[1]]
+    return _at_columns(of_cells.index_select(2, rows), region[1])
 
 
 def _head_use_loss(prediction: Prediction, region: Region, known: Tensor) -> Tensor:
