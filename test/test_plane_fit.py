@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from stereo_confidence_ros.confidence.laf_fast.plane_fit import (
+from stereo_confidence_ros.confidence.plane_fit import (
     CONTROLS,
     GATE_ACROSS,
     GATE_DOWN,

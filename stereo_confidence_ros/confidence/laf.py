@@ -16,8 +16,10 @@ from ..matching.match import TOP_K
 from ..networks.layers import Block, Convolution, Pyramid, blocks, convolutions, mix_planes
 from .cost_cues import cost_cues
 from .estimator import TOLERANCES, FullSizeNetwork
+from .plane_check import PlaneCheck
 from .planes import write_channels
 
+COLOUR_SCALE = 256
 DISPARITY_SCALE = 128  # fixed, so that a scene looks the same at any search range
 RING_DISTANCES = (1, 3, 9, 27)
 RINGS = len(RING_DISTANCES)
@@ -126,11 +128,12 @@ class PaperLaf(FullSizeNetwork):
 
     `cues` adds to the paper's inputs what a network would take long to learn from them: the costs' margins,
     left-right disagreement, and the steps in disparity to pixels 1, 3, 9 and 27 away.
+    `planes` adds a `PlaneCheck` after the network.
     """
 
     reach = 16
 
-    def __init__(self, cues: bool = True, **switches: Any) -> None:
+    def __init__(self, cues: bool = True, planes: bool = False, **switches: Any) -> None:
         super().__init__()
         self.cues = cues
         self.needs = Needs(curve=True, colour=True)
@@ -138,6 +141,7 @@ class PaperLaf(FullSizeNetwork):
         if cues:
             config = replace(config, cost=TOP_K + COST_CUES, disparity=1 + 4 * RINGS)
         self.network = LAFNet(replace(config, **switches))
+        self.plane_check = PlaneCheck(config.cost + config.disparity - 1) if planes else None
 
     def inputs(self, match: Match) -> list[Tensor]:
         colour = match.image[..., None].expand(-1, -1, -1, 3) if match.colour is None else match.colour
@@ -149,7 +153,14 @@ class PaperLaf(FullSizeNetwork):
             _write_extra_cues(disparity, match.cues, match.disparity, more_cost, steps)
             cost = torch.cat([cost, more_cost], 1)
             disparity = torch.cat([disparity, steps], 1)
-        return [cost, disparity, colour.permute(0, 3, 1, 2) / 256]
+        return [cost, disparity, colour.permute(0, 3, 1, 2) / COLOUR_SCALE]
 
     def logits(self, inputs: list[Tensor]) -> Tensor:
         return self.network(inputs)[0]
+
+    def checked(self, logits: Tensor, inputs: list[Tensor]) -> Tensor:
+        if self.plane_check is None:
+            return logits
+        cost, disparity, colour = inputs
+        steps = disparity[:, 1:]
+        return self.plane_check(logits, DISPARITY_SCALE * disparity[:, :1], COLOUR_SCALE * colour, [cost, steps])

@@ -21,6 +21,7 @@ from .supply import PairStream, to_grey
 from .trainer import Task
 
 RECENT = 200  # matches, among which the reused ones are drawn
+FREEZABLE = {"estimator": "estimator", "network": "estimator.network"}  # a recipe's name for a part, and its path
 
 Matches = tuple[Match, ...]  # of the same pairs
 
@@ -34,20 +35,25 @@ def _new_model(recipe: Recipe, label: str, start_from: Path | None) -> Confidenc
         model = ConfidenceModel(recipe.matcher, name, **switches)
     except (TypeError, ValueError) as error:
         raise StereoError(f"The switches of {label} do not fit that model: {error}") from error
-    if not set(recipe.frozen) <= {"estimator"} or (recipe.frozen and not (earlier and model.thresnet)):
-        raise StereoError("A confidence recipe can freeze only `estimator`. That needs --start-from and a ThresNet.")
+    freezable = FREEZABLE if getattr(model.estimator, "plane_check", None) else {"estimator": "estimator"}
+    if not set(recipe.frozen) <= set(freezable) or (recipe.frozen and not (earlier and model.thresnet)):
+        raise StereoError(
+            "A confidence recipe can freeze only `estimator`, or the `network` before a plane check. "
+            "That needs --start-from and a ThresNet."
+        )
     if not set(recipe.fresh) <= {"thresnet"}:
         raise StereoError("In a confidence recipe, only `thresnet` can be fresh.")
     if earlier is None:
         return model
     changed = {key for key, value in model.architecture.items() if earlier.architecture.get(key) != value}
-    if not changed <= {"threshold"}:
+    adds_planes = "planes" in changed and model.architecture["planes"]
+    if not changed <= ({"threshold", "planes"} if adds_planes else {"threshold"}):
         raise StereoError(f"The weights in {start_from} differ from {label} in {', '.join(sorted(changed))}.")
-    model.estimator.load_state_dict(earlier.estimator.state_dict())
+    model.estimator.load_state_dict(earlier.estimator.state_dict(), strict=not adds_planes)
     if "threshold" not in changed and not recipe.fresh:
         model.thresnet = earlier.thresnet
-    if recipe.frozen or changed == {"threshold"}:
-        model.estimator.requires_grad_(False)
+    for part in ("estimator",) if changed == {"threshold"} else recipe.frozen:
+        model.get_submodule(FREEZABLE[part]).requires_grad_(False)
     return model
 
 

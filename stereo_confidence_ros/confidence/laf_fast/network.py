@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from ...kernels.nn.fused import concatenate
 from ...matching import Match, Needs
 from ...networks.layers import Perceptron, output_layer
-from . import agreement, correction, pixel_cues, plane_fit, repetition, rows, scales
+from .. import plane_fit
+from . import agreement, correction, pixel_cues, repetition, rows, scales
 from .cell_estimator import CellEstimator, RatedCells
 from .cells import (
     BRIGHTNESS,

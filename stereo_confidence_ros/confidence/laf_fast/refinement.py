@@ -9,14 +9,15 @@ from ...kernels.simd.pixels import read, read_planes
 from ...kernels.simd.stage import Stage, clamped, magnitude, softsign
 from ...kernels.simd.vector import Lanes, filled, maximum
 from ...networks.layers import Perceptron, Pyramid, output_layer
+from .. import plane_fit
 from ..estimator import TOLERANCES
+from ..plane_fit import Fit, fit_planes
 from ..planes import write_channels
-from . import agreement, plane_fit
+from . import agreement
 from .agreement import SHIFT_TERMS, Views
 from .cells import steps_around
 from .choice import Choice, choose
 from .pixel_head import CONTEXT
-from .plane_fit import Fit, fit_planes
 from .scales import SCALES
 
 WIDTH = 16

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ...kernels.runtime.jit import inlined
-from ...kernels.simd.arrays import FloatPlanes
-from ...kernels.simd.pixels import column_numbers, read, read_planes, write
-from ...kernels.simd.stage import ColumnStage, Stage, exponential, magnitude, sigmoid, softsign
-from ...kernels.simd.vector import Lanes, converted, filled, maximum, reinterpreted
-from ..planes import read_transposed, write_channels
+from ..kernels.runtime.jit import inlined
+from ..kernels.simd.arrays import FloatPlanes
+from ..kernels.simd.pixels import column_numbers, read, read_planes, write
+from ..kernels.simd.stage import ColumnStage, Stage, exponential, magnitude, sigmoid, softsign
+from ..kernels.simd.vector import Lanes, converted, filled, maximum, reinterpreted
+from .planes import read_transposed, write_channels
 
 CONTROLS = 3
 WEIGHT, GATE_ACROSS, GATE_DOWN = range(CONTROLS)
@@ -25,6 +25,7 @@ CUES = 8
 ROW_MOMENTS = 6
 MOMENTS = 10
 MOST_LOG_WEIGHT = 8.0
+HALF_WEIGHT_CONTROL = 4  # gives half of that
 ROWS_AT_A_TIME = 4  # on a GPU, their loads are then in flight together
 
 # What comes from above, with the cell itself, and what comes from below.
@@ -97,7 +98,7 @@ class GatedSum(torch.autograd.Function):
 
 @inlined
 def _log_weight(control: Any, size: Any) -> Any:
-    return MOST_LOG_WEIGHT * control / (size + 4)
+    return MOST_LOG_WEIGHT * control / (size + HALF_WEIGHT_CONTROL)
 
 
 @inlined
@@ -221,6 +222,13 @@ def _planes_with_gradient(disparity: Tensor, controls: Tensor) -> Tensor:
     of_rows = GatedSum.apply(moments.mT, gates[:, :1].mT).mT.unbind(1)
     moments = torch.stack(of_rows + _moments_with_y(of_rows, y), 1)
     return _solve(GatedSum.apply(moments, gates[:, 1:]).unbind(1), x, y)[0][:, None]
+
+
+def controls_for(weights: Tensor, gates: Tensor) -> Tensor:
+    """The CONTROLS that give these Nx1xHxW weights and Nx2xHxW gates, which are all from 0 to 1."""
+    log_weights = weights.log().clamp(min=0.975 * -MOST_LOG_WEIGHT)
+    of_weights = HALF_WEIGHT_CONTROL * log_weights / (MOST_LOG_WEIGHT + log_weights)
+    return torch.cat([of_weights, (gates.logit(1e-4) - 1) / 2], 1)
 
 
 def fit_planes(disparity: Tensor, controls: Tensor) -> Fit:
