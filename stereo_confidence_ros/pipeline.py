@@ -25,9 +25,9 @@ from .matching.evidence import clear_disparity
 from .matching.scaling import downsample, scaled_search, upsample, upsample_disparity
 from .networks.layers import prepare_for_inference
 from .rig.alignment import Aligner, Alignment
-from .rig.corners import inverse_of
 from .rig.coverage import sample_rejection
 from .rig.masks import ImageBounds, exclude_unseen, image_bounds
+from .rig.matrices import inverse_of, product
 from .rig.monitor import RigMonitor
 from .rig.warp import warp_parameters, warp_view
 from .settings import FIXED_SETTINGS, Settings
@@ -138,13 +138,14 @@ class StereoPipeline:
             alignments: list[Alignment] = []
 
             def run(meanwhile: Meanwhile = None) -> dict[str, np.ndarray]:
-                inputs = _device_inputs(*views, inverse_of(applied) @ aligner.homography, aligner.caution)
+                inputs = _device_inputs(*views, product(inverse_of(applied), aligner.homography), aligner.caution)
                 return self._run(self._process, inputs + colour, camera, frozenset(outputs), meanwhile=meanwhile)
 
             def correction_holds() -> bool:
                 homography = aligner.homography
                 caution = aligner.caution
                 alignments.append(aligner.align(*views, camera, self.settings, applied))
+                stream.monitor.look_at(alignments[0])
                 return aligner.caution == caution and np.array_equal(aligner.homography, homography)
 
             # The correction seldom changes, so the work begins with the last one while one thread checks it.

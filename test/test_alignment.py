@@ -16,6 +16,7 @@ from stereo_confidence_ros.rig.warp import warp_parameters, warp_view
 
 SETTINGS = Settings(disparity_range=48, device="cpu")
 OPTICS = Optics.of((CAMERA.height, CAMERA.width), CAMERA)
+INTRINSICS = np.array([[OPTICS.fx, 0, OPTICS.cx], [0, OPTICS.fy, OPTICS.cy], [0, 0, 1]])
 KNOCK = (0.7, -0.6, 0.4)
 STEP = 0.15  # metres per frame
 
@@ -138,7 +139,7 @@ def test_slow_drift_is_followed(pipeline):
     ("right", "cause"),
     [
         (lambda: view((CAMERA.baseline, 0, -STEP)), "synchronised"),
-        (lambda: cv2.undistort(pair_at(0)[1], OPTICS.matrix, np.array([0.1, 0, 0, 0])), "raw"),
+        (lambda: cv2.undistort(pair_at(0)[1], INTRINSICS, np.array([0.1, 0, 0, 0])), "raw"),
         (lambda: pair_at(0, zoom=0.02)[1], "lens has changed"),
     ],
     ids=["late", "distorted", "zoomed"],

@@ -12,6 +12,7 @@ import torch
 from stereo_confidence_ros.kernels.nn import fused
 from stereo_confidence_ros.kernels.nn.convolution import PlanarConvolution
 from stereo_confidence_ros.kernels.nn.products import BFLOAT, PAIRED
+from stereo_confidence_ros.kernels.nn.winograd import WinogradConvolution
 from stereo_confidence_ros.kernels.runtime.jit import CPU_FEATURES, has_half_precision
 from stereo_confidence_ros.matching.scaling import downsample, upsample, upsample_disparity
 from stereo_confidence_ros.networks.layers import Convolution
@@ -26,6 +27,16 @@ def test_the_planar_convolution_equals_pytorchs(kernel, stride, size):
     close = {"atol": 0.03 if BFLOAT else 0.01 if PAIRED else 1e-5, "rtol": 0}
     torch.testing.assert_close(PlanarConvolution(layer, relu=False)(planes), layer(planes), **close)
     torch.testing.assert_close(PlanarConvolution(layer, relu=True)(planes), layer(planes).relu(), **close)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 2), (7, 16), (5, 17), (10, 67), (3, 40), (4, 96)])
+def test_the_winograd_convolution_equals_pytorchs(size):
+    torch.manual_seed(0)
+    layer = Convolution(5, 11, 3).requires_grad_(False)
+    planes = torch.randn(2, 5, *size)
+    close = {"atol": 0.05 if BFLOAT else 0.015 if PAIRED else 1e-5, "rtol": 0}
+    torch.testing.assert_close(WinogradConvolution(layer, relu=False)(planes), layer(planes), **close)
+    torch.testing.assert_close(WinogradConvolution(layer, relu=True)(planes), layer(planes).relu(), **close)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (5, 31), (8, 64), (9, 77)])

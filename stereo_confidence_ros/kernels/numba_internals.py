@@ -78,7 +78,9 @@ class Call:
         return array._getvalue()
 
     def stack_slot(self, kind: ir.Type) -> ir.Value:
-        return cgutils.alloca_once(self.builder, kind)
+        """Numba's own helper would also clear it, in every turn of the loop that the code is inlined into."""
+        with self.builder.goto_entry_block():
+            return self.builder.alloca(kind)
 
     def copy_memory(self, source: ir.Value, target: ir.Value, count: ir.Value, item_size: int) -> None:
         cgutils.raw_memcpy(self.builder, target, source, count, item_size)

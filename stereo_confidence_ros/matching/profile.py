@@ -4,13 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import torch
-
 from ..kernels.runtime.jit import inlined
-from ..kernels.simd.arrays import Images
-from ..kernels.simd.pixels import beside, read, write
-from ..kernels.simd.stage import Stage, magnitude
-from ..kernels.simd.vector import Lanes, maximum
 
 CENSUS_REACH = 3  # no census offset is longer
 BAND_ROWS = 64
@@ -18,7 +12,6 @@ LEAD_IN_ROWS = 12
 TILE_COLUMNS = BAND_ROWS
 GROUP = 4  # neighbouring disparities that a tile searches together or not at all
 
-JumpPenalties = Annotated[Any, "uint8", "N axes H+1 W+2"]
 SearchedGroups = Annotated[Any, "uint8", "N*bands groups tiles"]  # 1 or 0; if it is empty, all are searched
 
 
@@ -48,33 +41,6 @@ def band_rows(height: int) -> int:
 def direction(axis: int, axes: int) -> tuple[int, int]:
     """(dy, dx): along the row first, then down the image from the leftmost slope."""
     return (0, 1) if axis == 0 else (1, axis - axes // 2)
-
-
-@Stage
-def _discount_edges(
-    _worker: int,
-    n: int,
-    y: int,
-    x: Lanes,
-    image: Images,
-    jump: int,
-    discount: int,
-    edge_jump: int,
-    jumps: JumpPenalties,
-) -> None:
-    axes = jumps.shape[1]
-    for axis in range(axes):
-        dy, dx = direction(axis, axes)
-        contrast = magnitude(read(image, (n, y), beside(x, -1)) - read(image, (n, y - dy), beside(x, -1 - dx)))
-        write(jumps, (n, axis, y), x, maximum(jump - discount * contrast, edge_jump))
-
-
-def jump_penalties(profile: Profile, image: torch.Tensor) -> torch.Tensor:
-    """uint8 N x axes x (H + 1) x (W + 2): at [y, x + 1], P2 between pixel (y, x) and the one before it on an axis."""
-    batch, height, width = image.shape
-    jumps = image.new_empty(batch, profile.axes, height + 1, width + 2)
-    _discount_edges(jumps, image, profile.jump_penalty, profile.edge_discount, profile.edge_jump_penalty, jumps)
-    return jumps
 
 
 _SQUARE = tuple((dy, dx) for dy in range(-2, 3) for dx in range(-2, 3) if dy or dx)

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from ..kernels.nn.convolution import PlanarConvolution
 from ..kernels.nn.direct_convolution import DirectConvolution
 from ..kernels.nn.fused import add_upsampled
 from ..kernels.nn.pointwise import two_layers
 from ..kernels.nn.products import BFLOAT, parameter_table
+from ..kernels.nn.winograd import cpu_convolution
 from .weight_format import Model
 
 
@@ -184,7 +184,7 @@ def prepare_for_inference(model: nn.Module, device: torch.device, wide: bool = F
             if on_gpu and wide:
                 layer.to(dtype=torch.float16, memory_format=torch.channels_last)  # type: ignore[call-overload]
                 continue
-            fused = DirectConvolution if on_gpu else PlanarConvolution
+            fused = DirectConvolution if on_gpu else cpu_convolution
             setattr(parent, name, fused(layer, isinstance(parent, Block) and parent.relu))
             if isinstance(parent, Block):
                 parent.relu = False  # the fused convolution applies it

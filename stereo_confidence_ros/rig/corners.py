@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
+from .matrices import inverse_of, product, transformed
 from .patches import HEIGHT, WIDTH, choose_patches, find_patches
 
 CENTRE = np.array([WIDTH - 1, HEIGHT - 1]) / 2  # of a patch, from its top left pixel
@@ -15,17 +16,6 @@ WIDE_WIDTH = 640
 UNEQUAL_SHARPNESS = 1.25
 BLUR_STEP = 1.2  # pixels
 MAX_BLUR_STEPS = 8
-
-
-def transformed(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """2xK points under a 3x3 homography."""
-    mapped = homography[:, :2] @ points + homography[:, 2:]
-    return mapped[:2] / mapped[2]
-
-
-def inverse_of(homography: np.ndarray) -> np.ndarray:
-    """OpenCV takes a fifth of NumPy's time for so small a matrix, and a frame needs several."""
-    return cv2.invert(homography)[1]
 
 
 def _sharpness(view: np.ndarray) -> float:
@@ -118,7 +108,7 @@ class ViewPair:
         """
         points = (positions + CENTRE).T
         middle = points - [[(self.search.start + self.search.stop) / 2], [0]]
-        expected = transformed(inverse_of(self.applied) @ homography, middle).T - CENTRE
+        expected = transformed(product(inverse_of(self.applied), homography), middle).T - CENTRE
         half = len(self.search) / 2 + SEARCH_MARGIN
         windows = np.rint(expected[:, (0, 0, 1, 1)] + (-half, half, -reach, reach)).astype(np.int64, order="C")
         matches = find_patches(self.left, self.right, positions, windows)

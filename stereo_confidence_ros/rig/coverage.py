@@ -1,5 +1,7 @@
 """Which parts of the view have depth. A cloud from a rig that sees too little would look like free space."""
 
+from typing import Annotated, Any, NamedTuple
+
 import numpy as np
 import torch
 
@@ -9,6 +11,7 @@ from ..kernels.simd.pixels import beside, finer, read, write
 from ..kernels.simd.stage import NarrowStage
 from ..kernels.simd.vector import Lanes
 from ..settings import Settings
+from .compiling import View, host_function
 
 STEP = 8  # between the pixels that are sampled
 GRID = (6, 8)  # rows and columns of regions
@@ -20,6 +23,17 @@ MIN_DEPTH_SHARE = 0.01  # of the unmasked pixels
 TOO_NEAR_SHARE = 0.25
 
 _WITHHELD = "The obstacle clouds are withheld"
+_REJECTIONS = len(Rejection)
+_MASKED = int(Rejection.MASKED)
+_SEEN = (int(Rejection.NONE), int(Rejection.TOO_NEAR), int(Rejection.TOO_FAR))
+
+RegionCounts = Annotated[Any, "int64", "GRID"]
+
+
+class Coverage(NamedTuple):
+    depth_share: float  # of the samples, those without a rejection
+    unmasked_share: float  # never zero
+    findings: list[Finding]
 
 
 @NarrowStage
@@ -42,9 +56,9 @@ def _where(regions: np.ndarray) -> str:
     return "left" if column < 0 else "right"
 
 
-def _range_findings(counts: np.ndarray, settings: Settings) -> list[Finding]:
+def _range_findings(counts: list[int], settings: Settings) -> list[Finding]:
     """`counts` are the samples with each rejection."""
-    unmasked = max(counts.sum() - counts[Rejection.MASKED], 1)
+    unmasked = max(sum(counts) - counts[Rejection.MASKED], 1)
     without_depth = counts[Rejection.NONE] < MIN_DEPTH_SHARE * unmasked
     too_near = counts[Rejection.TOO_NEAR]
     too_far = counts[Rejection.TOO_FAR]
@@ -59,45 +73,60 @@ def _range_findings(counts: np.ndarray, settings: Settings) -> list[Finding]:
     return []
 
 
+@host_function
+def _count(samples: View, frames_unseen: RegionCounts) -> tuple[Any, int, int, int]:
+    """The samples with each rejection, and the regions that are not masked, unseen, and unseen for long.
+
+    It also updates for how many frames each region has been unseen.
+    """
+    height, width = samples.shape
+    totals = np.zeros(_REJECTIONS, np.int64)
+    seen = np.zeros(GRID, np.int64)
+    wanted = np.zeros(GRID, np.int64)
+    for y in range(height):
+        for x in range(width):
+            region = (y * GRID[0] // height, x * GRID[1] // width)
+            rejection = np.int64(samples[y, x])
+            totals[rejection] += 1
+            seen[region] += rejection in _SEEN
+            wanted[region] += rejection != _MASKED
+    regions = unseen = lasting = 0
+    for region in np.ndindex(GRID):
+        frames_unseen[region] = frames_unseen[region] + 1 if seen[region] < SEEN_SHARE * wanted[region] else 0
+        regions += wanted[region] > 0
+        unseen += frames_unseen[region] > 0
+        lasting += frames_unseen[region] >= LASTING_FRAMES
+    return totals, regions, unseen, lasting
+
+
 class CoverageWatch:
     """Watches the samples of one stream."""
 
     def __init__(self) -> None:
         self._shape: tuple[int, ...] = ()
+        self._frames_unseen = np.zeros(GRID, np.int64)
 
-    def _start(self, shape: tuple[int, ...]) -> None:
-        rows, columns = np.indices(shape)
-        self._shape = shape
-        self._first_bins = len(Rejection) * (rows * GRID[0] // shape[0] * GRID[1] + columns * GRID[1] // shape[1])
-        self._frames_unseen: np.ndarray = np.zeros(GRID, int)
-
-    def judge(self, samples: np.ndarray, settings: Settings) -> tuple[float, list[Finding]]:
-        """The share of the samples that have no rejection, and what is wrong."""
+    def judge(self, samples: np.ndarray, settings: Settings) -> Coverage:
         if samples.shape != self._shape:
-            self._start(samples.shape)
-        bins = (self._first_bins + samples).ravel()
-        counts = np.bincount(bins, minlength=GRID[0] * GRID[1] * len(Rejection)).reshape(*GRID, -1)
-        kept = counts[..., Rejection.NONE] + counts[..., Rejection.TOO_NEAR] + counts[..., Rejection.TOO_FAR]
-        wanted = counts.sum(2) - counts[..., Rejection.MASKED]
-        unseen = kept < SEEN_SHARE * wanted
-        self._frames_unseen = np.where(unseen, self._frames_unseen + 1, 0)
-        totals = counts.sum((0, 1))
-        regions = int(np.count_nonzero(wanted))
-        findings = _range_findings(totals, settings) + self._region_findings(unseen, regions)
-        return int(totals[Rejection.NONE]) / samples.size, findings
+            self._shape = samples.shape
+            self._frames_unseen.fill(0)
+        totals, *regions = _count(samples, self._frames_unseen)
+        counts = totals.tolist()
+        findings = _range_findings(counts, settings) + self._region_findings(*regions)
+        unmasked = max(samples.size - counts[Rejection.MASKED], 1)
+        return Coverage(counts[Rejection.NONE] / samples.size, unmasked / samples.size, findings)
 
-    def _region_findings(self, unseen: np.ndarray, regions: int) -> list[Finding]:
-        if np.count_nonzero(unseen) > (1 - MIN_SEEN_REGIONS) * regions:
+    def _region_findings(self, regions: int, unseen: int, lasting: int) -> list[Finding]:
+        if unseen > (1 - MIN_SEEN_REGIONS) * regions:
             message = (
-                f"{_WITHHELD}, because {np.count_nonzero(unseen) / regions:.0%} of the view has no depth. "
+                f"{_WITHHELD}, because {unseen / regions:.0%} of the view has no depth. "
                 "Check for a covered lens, too little light, or a surface that is blank or too near."
             )
             return [Finding("unseen", message, blind=False, withholds_clouds=True)]
-        lasting = self._frames_unseen >= LASTING_FRAMES
-        if np.count_nonzero(lasting) >= LARGE * regions > 0:
+        if lasting >= LARGE * regions > 0:
             message = (
-                f"{np.count_nonzero(lasting) / regions:.0%} of the view, mostly at the {_where(lasting)}, stays "
-                "without depth. Check for a covered lens. If it shows the robot or the sky, hide it with mask."
+                f"{lasting / regions:.0%} of the view, mostly at the {_where(self._frames_unseen >= LASTING_FRAMES)}, "
+                "stays without depth. Check for a covered lens. If it shows the robot or the sky, hide it with mask."
             )
             return [Finding("unseen", message, blind=False)]
         return []

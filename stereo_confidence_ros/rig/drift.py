@@ -4,16 +4,18 @@ A drift is an array of pitch, yaw and roll in radians and a relative zoom. The a
 the rectified right view's optical frame.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from ..camera import StereoCamera
-from .corners import Corners, inverse_of, transformed
+from .compiling import host_function
+from .corners import Corners
 from .fitting import robust_fit
+from .matrices import inverse_of, multiply, quadratic_form, transformed
 
 PITCH, YAW, ROLL, ZOOM = range(4)
 GUESSED_FOCAL_LENGTH = 0.6  # in image widths, which is a field of view of 80 degrees
@@ -25,6 +27,17 @@ WELL_EXPLAINED = 0.75  # the share of inliers
 MIN_GAIN = 0.2
 PATTERN_DEVIATIONS = 3
 DRIFT_PRIOR = 0.01  # keeps a parameter near its guess where the corners do not determine it
+
+
+@host_function
+def _homography(pitch: float, yaw: float, roll: float, zoom: float, fx: float, fy: float, cx: float, cy: float) -> Any:
+    """The rotation comes from Rodrigues' formula."""
+    angle = math.sqrt(pitch**2 + yaw**2 + roll**2) + 1e-30
+    cross = np.array([[0, -roll, yaw], [roll, 0, -pitch], [-yaw, pitch, 0]])
+    turn = np.eye(3) + math.sin(angle) / angle * cross + 2 * (math.sin(angle / 2) / angle) ** 2 * multiply(cross, cross)
+    to_rays = np.array([[1 / fx, 0, -cx / fx], [0, 1 / fy, -cy / fy], [0.0, 0, 1]])
+    to_pixels = np.array([[fx * (1 + zoom), 0, cx], [0, fy * (1 + zoom), cy], [0.0, 0, 1]])
+    return multiply(multiply(to_pixels, turn), to_rays)
 
 
 @dataclass(frozen=True)
@@ -53,19 +66,9 @@ class Optics:
         """The factor on limits that are stated in pixels."""
         return max(self.width / USUAL_WIDTH, 1)
 
-    @cached_property
-    def matrix(self) -> np.ndarray:
-        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
-
-    @cached_property
-    def inverse(self) -> np.ndarray:
-        return np.linalg.inv(self.matrix)
-
     def homography(self, drift: np.ndarray) -> np.ndarray:
         """From a pixel of the aligned right view to where the drifted camera sees it."""
-        turn: np.ndarray = cv2.Rodrigues(drift[:ZOOM])[0]
-        turn[:2] *= 1 + drift[ZOOM]
-        return self.matrix @ turn @ self.inverse
+        return _homography(*drift.tolist(), float(self.fx), float(self.fy), float(self.cx), float(self.cy))
 
     def vertical_slopes(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """4xK: how many pixels each point moves down, per unit of each parameter of a drift."""
@@ -98,7 +101,7 @@ class Optics:
 
     def offset(self, drift: np.ndarray) -> float:
         """The vertical offset that a drift causes, in pixels, as the root mean square over the image."""
-        return float(np.sqrt(drift @ self._mean_products @ drift))
+        return math.sqrt(quadratic_form(self._mean_products, drift))
 
 
 @dataclass(frozen=True)

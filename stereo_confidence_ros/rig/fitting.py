@@ -4,11 +4,11 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from .compiling import host_function, host_helper
+from .compiling import host_function
+from .matrices import Square, invert
 
 Design = Annotated[Any, "float64", "parameters K"]
 Values = Annotated[Any, "float64", "K"]
-Square = Annotated[Any, "float64", "parameters parameters"]
 
 FINAL_WIDTH = 3.0  # in standard deviations; a residual this large has a quarter of its weight
 SETTLING_STEPS = 3
@@ -18,23 +18,6 @@ class Fit(NamedTuple):
     parameters: np.ndarray
     covariance: np.ndarray
     residuals: np.ndarray
-
-
-@host_helper
-def _invert(matrix: Square) -> None:
-    """Gauss-Jordan elimination in place, of a positive definite matrix. Numba's own needs SciPy."""
-    size = len(matrix)
-    for pivot in range(size):
-        scale = 1 / matrix[pivot, pivot]
-        matrix[pivot, pivot] = 1
-        for column in range(size):
-            matrix[pivot, column] *= scale
-        for row in range(size):
-            if row != pivot:
-                factor = matrix[row, pivot]
-                matrix[row, pivot] = 0
-                for column in range(size):
-                    matrix[row, column] -= factor * matrix[pivot, column]
 
 
 @host_function
@@ -58,7 +41,7 @@ def _reweighted(
                 pull[row] += weight * design[row, index] * values[index]
                 for column in range(size):
                     matrix[row, column] += weight * design[row, index] * design[column, index]
-        _invert(matrix)
+        invert(matrix)
         for row in range(size):
             parameters[row] = 0
             for column in range(size):

@@ -14,7 +14,7 @@ from ..kernels.simd.pixels import column_numbers, lookup, read, write
 from ..kernels.simd.stage import Stage, clamped
 from ..kernels.simd.vector import Lanes, where
 from .compiling import View, host_function, host_helper
-from .corners import inverse_of
+from .matrices import inverse_of, mapped
 
 BLACK = 2  # the highest grey level of "no image"; compression lifts it above zero
 FRINGE = 3  # pixels beside a black area, whose census window reaches into it
@@ -43,24 +43,18 @@ def _black_run(line: Any) -> int:
 
 
 @host_helper
-def _mapped(homography: Homography, axis: int, x: float, y: float) -> float:
-    scale = homography[2, 0] * x + homography[2, 1] * y + homography[2, 2]
-    return (homography[axis, 0] * x + homography[axis, 1] * y + homography[axis, 2]) / scale
-
-
-@host_helper
 def _bound_view(view: View, warp: Homography, inverse: Homography, of_columns: Any, of_rows: Any) -> None:
     height, width = view.shape
     for x in range(width):
-        column = min(max(round(_mapped(warp, 0, x, 0)), 0), width - 1)
-        of_columns[0, x] = _mapped(inverse, 1, column, _black_run(view[:, column]) - 0.5)
-        column = min(max(round(_mapped(warp, 0, x, height - 1)), 0), width - 1)
-        of_columns[1, x] = _mapped(inverse, 1, column, height - _black_run(view[::-1, column]) - 0.5)
+        column = min(max(round(mapped(warp, 0, x, 0)), 0), width - 1)
+        of_columns[0, x] = mapped(inverse, 1, column, _black_run(view[:, column]) - 0.5)
+        column = min(max(round(mapped(warp, 0, x, height - 1)), 0), width - 1)
+        of_columns[1, x] = mapped(inverse, 1, column, height - _black_run(view[::-1, column]) - 0.5)
     for y in range(height):
-        row = min(max(round(_mapped(warp, 1, 0, y)), 0), height - 1)
-        of_rows[y, 0] = max(_mapped(inverse, 0, _black_run(view[row]) - 0.5, row), -0.5)
-        row = min(max(round(_mapped(warp, 1, width - 1, y)), 0), height - 1)
-        of_rows[y, 1] = min(_mapped(inverse, 0, width - _black_run(view[row, ::-1]) - 0.5, row), width - 0.5)
+        row = min(max(round(mapped(warp, 1, 0, y)), 0), height - 1)
+        of_rows[y, 0] = max(mapped(inverse, 0, _black_run(view[row]) - 0.5, row), -0.5)
+        row = min(max(round(mapped(warp, 1, width - 1, y)), 0), height - 1)
+        of_rows[y, 1] = min(mapped(inverse, 0, width - _black_run(view[row, ::-1]) - 0.5, row), width - 0.5)
 
 
 @host_function

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..frame import Finding, Frame, Rejection
+from ..frame import Finding, Frame
 from ..settings import MEASURES, Settings
 from .alignment import Alignment
 from .coverage import CoverageWatch
@@ -117,29 +117,32 @@ class RigMonitor:
         self._counter = _RepeatCounter()
         self._probes = _RangeProbes()
         self._coverage = CoverageWatch()
+        self._thumbnails: list[np.ndarray] = []
+        self._frozen: list[Finding] = []
         self._frames = 0
         self._last_share = 2.0  # so that the first frame counts as a sudden fall
 
+    def look_at(self, alignment: Alignment) -> None:
+        """The work that needs no result of the pair, so that it can run beside the matcher. `judge` must follow."""
+        self._thumbnails = [thumbnail_of(alignment.pair.left), thumbnail_of(alignment.pair.right)]
+        self._frozen = self._counter.frozen_views(self._thumbnails)
+
     def judge(self, frame: Frame, alignment: Alignment, samples: np.ndarray, settings: Settings) -> Frame:
         """The frame with its health, and with nothing kept if the rig is blind. `samples` are of its rejections."""
-        unmasked = int(np.count_nonzero(samples != int(Rejection.MASKED)))
-        share = frame.kept_share * samples.size / max(unmasked, 1)
-        thumbnails = [thumbnail_of(alignment.pair.left), thumbnail_of(alignment.pair.right)]
-        findings = self._counter.frozen_views(thumbnails)
-        if share < TROUBLE_SHARE:
-            findings += _blank_views(thumbnails)
+        coverage = self._coverage.judge(samples, settings)
+        share = frame.kept_share / coverage.unmasked_share
+        findings = self._frozen + (_blank_views(self._thumbnails) if share < TROUBLE_SHARE else [])
         if not findings:
             findings = [*self._range_findings(alignment, share), *alignment.findings]
         if share < BLIND_SHARE and not any(finding.blind for finding in findings):
             findings.append(_why_nothing_is_kept(alignment, settings))
-        depth_share, gaps = self._coverage.judge(samples, settings)
         if not any(finding.blind for finding in findings):
-            findings += gaps
+            findings += coverage.findings
         self._frames += 1
         self._last_share = share
         frame = replace(
             frame,
-            depth_share=depth_share,
+            depth_share=coverage.depth_share,
             health=tuple(findings),
             misalignment=alignment.misalignment,
             correction=alignment.correction,

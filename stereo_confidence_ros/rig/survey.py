@@ -3,8 +3,9 @@
 import numpy as np
 
 from ..frame import Finding
-from .corners import Corners, ViewPair, match_corners, transformed
+from .corners import Corners, ViewPair, match_corners
 from .drift import YAW, ZOOM, Measurement, Optics, measure_drift, measure_misfit
+from .matrices import transformed
 
 PIXELS_PER_CORNER = 500
 MAX_CORNERS = 384

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from ..frame import Finding
-from .corners import ViewPair, inverse_of
+from .corners import ViewPair
 from .drift import PITCH, ROLL, YAW, ZOOM, Measurement, Optics, measure_drift
+from .matrices import inverse_of, quadratic_form
 from .motion import Reading
 from .survey import MIN_SUPPORT, survey, why_unexplained
 from .yaw import YawTracker
@@ -114,7 +115,7 @@ class DriftTracker:
 
     def _surprise(self, measurement: Measurement) -> float:
         change = measurement.drift - self.apparent
-        return float(change @ inverse_of(measurement.covariance + self.optics.scene_covariance) @ change)
+        return quadratic_form(inverse_of(measurement.covariance + self.optics.scene_covariance), change)
 
     def _follow(self, pair: ViewPair, measurement: Measurement) -> None:
         optics = self.optics

@@ -4,6 +4,8 @@ A drift moves neighbouring pixels almost alike. So each of two passes, one per a
 needs no gather. The homography is an input of the frame, so a new correction compiles and records nothing.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -12,7 +14,8 @@ from ..kernels.simd.arrays import FloatVector, Images
 from ..kernels.simd.pixels import beside, column_numbers, first_column, read, write
 from ..kernels.simd.stage import Stage, clamped
 from ..kernels.simd.vector import Lanes, where
-from .corners import inverse_of
+from .compiling import host_function
+from .matrices import Square, inverse_of
 
 # The elements of `warp_parameters`.
 ACTIVE = 0
@@ -21,14 +24,21 @@ INVERSE = 10
 ROUNDING = np.float32(16384.5)  # keeps a shift positive, so that truncating it rounds it
 
 
+@host_function
+def _parameters(homography: Square, inverse: Square) -> Any:
+    parameters = np.zeros(INVERSE + 9, np.float32)
+    for index in range(9):
+        row, column = divmod(index, 3)
+        parameters[FORWARD + index] = homography[row, column]
+        parameters[INVERSE + index] = inverse[row, column]
+        if abs(homography[row, column] - (row == column)) > 1e-9:
+            parameters[ACTIVE] = 1
+    return parameters
+
+
 def warp_parameters(homography: np.ndarray) -> np.ndarray:
     """For a homography from the pixels of the result to those of the view."""
-    parameters = np.zeros(INVERSE + 9, np.float32)
-    if np.abs(homography - np.eye(3)).max() > 1e-9:
-        parameters[ACTIVE] = 1
-        parameters[FORWARD:INVERSE] = homography.ravel()
-        parameters[INVERSE:] = inverse_of(homography).ravel()
-    return parameters
+    return _parameters(np.ascontiguousarray(homography, np.float64), inverse_of(homography))
 
 
 @inlined

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..camera import values_of
 from ..pipeline import StereoPipeline
-from ..rig.corners import inverse_of
 from ..rig.health import FreezeWatch
+from ..rig.matrices import inverse_of
 from ..settings import NodeSettings
 from .decoding import stamp_of
 from .obstacles import Marker

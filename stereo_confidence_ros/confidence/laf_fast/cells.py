@@ -62,26 +62,27 @@ def _pool_match(match: MatchArrays, n: int, top: int, x: Lanes, size: int) -> tu
     cost = margin = sharpness = disagreement = seed = zero
     clearest = highest = zero - 9999
     lowest = zero + 9999
-    for pixel in range(size * size):
-        y = top + pixel // size
-        column = beside(x, pixel % size)
-        own_cost, own_margin, own_sharpness, own_disagreement = cost_cues(match.cues, n, y, column)
-        disparity = read(match.disparity, (n, y), column)
-        clarity = own_margin - magnitude(own_disagreement)
-        seed = where(clarity > clearest, disparity, seed)
-        clearest = maximum(clarity, clearest)
-        lowest = minimum(lowest, disparity)
-        highest = maximum(highest, disparity)
-        cost += own_cost
-        margin += own_margin
-        sharpness += own_sharpness
-        disagreement += magnitude(own_disagreement)
+    for y in range(top, top + size):
+        for across in range(size):
+            column = beside(x, across)
+            own_cost, own_margin, own_sharpness, own_disagreement = cost_cues(match.cues, n, y, column)
+            disparity = read(match.disparity, (n, y), column)
+            clarity = own_margin - magnitude(own_disagreement)
+            seed = where(clarity > clearest, disparity, seed)
+            clearest = maximum(clarity, clearest)
+            lowest = minimum(lowest, disparity)
+            highest = maximum(highest, disparity)
+            cost += own_cost
+            margin += own_margin
+            sharpness += own_sharpness
+            disagreement += magnitude(own_disagreement)
     total = support = zero
-    for pixel in range(size * size):
-        offset = read(match.disparity, (n, top + pixel // size), beside(x, pixel % size)) - seed
-        agrees = magnitude(offset) < 2.01
-        total += where(agrees, offset, 0)
-        support += where(agrees, 1, 0)
+    for y in range(top, top + size):
+        for across in range(size):
+            offset = read(match.disparity, (n, y), beside(x, across)) - seed
+            agrees = magnitude(offset) < 2.01
+            total += where(agrees, offset, 0)
+            support += where(agrees, 1, 0)
     share = 1 / (size * size)
     of_disparities = (seed + total / support, support * share, lowest, highest)
     return of_disparities, (cost * share, margin * share, sharpness * share, disagreement * share, clearest)
@@ -114,15 +115,16 @@ def _pool_matches(_worker: int, n: int, y: int, x: Lanes, full: MatchArrays, hal
 def _pool_image(_worker: int, n: int, y: int, x: Lanes, image: Images, cells: Cells) -> None:
     total = across = down = highest = filled(column_numbers(x), 0)
     lowest = total + 255
-    for pixel in range(CELL * CELL):
-        row = CELL * y + pixel // CELL
-        column = beside(finer(x, 4), pixel % CELL)
-        value = read(image, (n, row), column)
-        across += magnitude(read(image, (n, row), beside(column, 1)) - value)
-        down += magnitude(read(image, (n, row + 1), column) - value)
-        total += value
-        lowest = minimum(lowest, value)
-        highest = maximum(highest, value)
+    for row in range(CELL * y, CELL * y + CELL):
+        value = read(image, (n, row), finer(x, 4))
+        for offset in range(CELL):
+            following = read(image, (n, row), beside(finer(x, 4), offset + 1))
+            across += magnitude(following - value)
+            down += magnitude(read(image, (n, row + 1), beside(finer(x, 4), offset)) - value)
+            total += value
+            lowest = minimum(lowest, value)
+            highest = maximum(highest, value)
+            value = following
     write(cells.summary, (n, BRIGHTNESS, y), x, total / CELL**2)
     features = (total / (255 * CELL**2), softsign(across, 64), softsign(down, 64), softsign(highest - lowest, 16))
     write_channels(cells.texture, n, 0, y, x, features)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import grid_sample, interpolate
 
 from ..runtime.cpu import CpuKernel
+from ..runtime.jit import inlined
 from ..simd.arrays import FloatMaps, FloatPlanes, FloatVector
 from ..simd.pixels import beside, coarser, column_numbers, finer, read, write
 from ..simd.stage import NarrowStage, Stage, exponential, magnitude, sigmoid
@@ -211,38 +212,48 @@ def concatenate_by_softmax(parts: list[Tensor], scores: Tensor) -> Tensor:
     return out
 
 
+@inlined
+def _or_zero(features: FloatMaps, n: int, y: int, x: Lanes) -> Lanes:
+    return read(features, (n, y), x) if 0 <= y < features.shape[1] else filled(column_numbers(x), 0)
+
+
+@inlined
+def _outwards(middle: Lanes, near: Lanes, far: Lanes, step: Lanes) -> Lanes:
+    """Interpolates `step` pixels from the middle."""
+    return middle * maximum(1 - step, 0) + near * (1 - magnitude(step - 1)) + far * maximum(step - 1, 0)
+
+
+@inlined
+def _column_taps(features: FloatMaps, n: int, y: int, x: Lanes, step: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The taps above, at and below these pixels."""
+    middle = read(features, (n, y), x)
+    above = _outwards(middle, _or_zero(features, n, y - 1, x), _or_zero(features, n, y - 2, x), step)
+    below = _outwards(middle, _or_zero(features, n, y + 1, x), _or_zero(features, n, y + 2, x), step)
+    inside = (column_numbers(x) >= 0) & (column_numbers(x) < features.shape[2])
+    return where(inside, above, 0), where(inside, middle, 0), where(inside, below, 0)
+
+
 @NarrowStage
-def _sample(
-    _worker: int, n: int, y: int, x: Lanes, features: FloatPlanes, scale: FloatPlanes, out: FloatPlanes
-) -> None:
-    """A tap lies within two pixels, so it is a weighted sum of three along each axis that it leaves."""
-    _, channels, height, width = features.shape
-    batch, channel = divmod(n, channels)
-    step = read(scale, (batch, 0, y), x)
-    columns = column_numbers(x)
-    weights = (maximum(1 - step, 0), 1 - magnitude(step - 1), maximum(step - 1, 0))
-    for tap in range(9):
-        down = tap // 3 - 1
-        across = tap % 3 - 1
-        total = filled(step, 0)
-        for dx in range(3 if across else 1):
-            column = filled(step, 0)
-            for dy in range(3 if down else 1):
-                if 0 <= y + down * dy < height:
-                    value = read(features, (batch, channel, y + down * dy), beside(x, across * dx))
-                    column += value * weights[dy] if down else value
-            inside = (columns + across * dx >= 0) & (columns + across * dx < width)
-            total += where(inside, column * weights[dx] if across else column, 0)
-        write(out, (batch, 9 * channel + tap, y), x, total)
+def _sample(_worker: int, n: int, y: int, x: Lanes, features: FloatMaps, scale: FloatMaps, out: FloatPlanes) -> None:
+    """`n` counts the channels of all images. A tap lies within two pixels, so it needs no gather."""
+    step = read(scale, (n // (len(features) // len(scale)), y), x)
+    middle = _column_taps(features, n, y, x, step)
+    for row in range(3):
+        write(out, (n, 3 * row + 1, y), x, middle[row])
+    for side in range(-1, 2, 2):
+        near = _column_taps(features, n, y, beside(x, side), step)
+        far = _column_taps(features, n, y, beside(x, 2 * side), step)
+        for row in range(3):
+            write(out, (n, 3 * row + 1 + side, y), x, _outwards(middle[row], near[row], far[row], step))
 
 
 def sample_taps(features: Tensor, scale: Tensor) -> Tensor:
     """NxCxHxW to Nx9CxHxW: a 3x3 kernel's taps, `scale` (0 to 2) pixels apart. Outside the image is zero."""
     batch, channels, height, width = features.shape
     if _in_one_pass(features):
-        out = features.new_empty(batch, 9 * channels, height, width)
-        _sample(features.flatten(0, 1), features, scale.contiguous(), out)
-        return out
+        out = features.new_empty(batch * channels, 9, height, width)
+        _sample(out, features.flatten(0, 1), scale.contiguous().flatten(0, 1), out)
+        return out.view(batch, 9 * channels, height, width)
     steps = torch.arange(-1, 2, device=features.device)
     ys = torch.arange(height, device=features.device)[:, None] + scale[:, None] * steps.view(3, 1, 1, 1)
     xs = torch.arange(width, device=features.device) + scale[:, None] * steps.view(1, 3, 1, 1)

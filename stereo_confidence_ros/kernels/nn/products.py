@@ -252,16 +252,17 @@ def dense(inputs: NumbaType, _table: NumbaType, outputs: NumbaType, relu: NumbaT
             if on_cpu
             else partial(_summed_in_turn, emit, values)
         )
+
+        def bias(output: int) -> ir.Value:
+            """It is read where it is used, as it would otherwise have to be spilled during the loop."""
+            return builder.extract_value(emit.values[2], output) if biases_given else _entry(emit, table, output, zero)
+
         results = []
         together = FLOAT_LANES**2 // max(inputs.dtype.lanes, FLOAT_LANES)  # these sums fill half the registers
         for first in range(0, count, together):
             group = range(first, min(first + together, count))
-            if biases_given:
-                biases = {output: builder.extract_value(emit.values[2], output) for output in group}
-            else:
-                biases = {output: _entry(emit, table, output, zero) for output in group}
-            sums = add_all(table, {output: _start(bias) for output, bias in biases.items()}, count)
-            results += [_finish(emit, sums[output], biases[output], table, count + output) for output in group]
+            sums = add_all(table, {output: _start(bias(output)) for output in group}, count)
+            results += [_finish(emit, sums[output], bias(output), table, count + output) for output in group]
         if relu.literal_value:
             results = [builder.select(builder.fcmp_ordered(">", total, zero), total, zero) for total in results]
         return emit.make_tuple(kind, results)

@@ -7,6 +7,7 @@ its edge, and writes outside it are dropped.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from llvmlite import ir
@@ -95,10 +96,14 @@ def column_numbers(x: Lanes) -> Lanes:
     return x.floats, numbers
 
 
+def _at_least_zero(builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
+    return builder.select(builder.icmp_signed("<", number, INT64(0)), INT64(0), number)
+
+
 def _clamped(builder: ir.IRBuilder, index: ir.Value, size: ir.Value) -> ir.Value:
     last = builder.sub(size, INT64(1))
     index = builder.select(builder.icmp_signed(">", index, last), last, index)
-    return builder.select(builder.icmp_signed("<", index, INT64(0)), INT64(0), index)
+    return _at_least_zero(builder, index)
 
 
 def _row(emit: Emitter) -> tuple[ir.Value, ir.Value]:
@@ -139,9 +144,9 @@ class _Span:
 
     def inside_or_edge(self) -> Any:
         builder = self.emit.builder
-        end = builder.add(self.first, INT64(self.padded.lanes))
-        fits = builder.and_(builder.icmp_signed(">=", self.first, INT64(0)), builder.icmp_signed("<=", end, self.width))
-        return builder.if_else(fits, likely=True)
+        # As an unsigned number, a negative column is a large one. So one test serves both ends.
+        starts = _at_least_zero(builder, builder.sub(self.width, INT64(self.padded.lanes - 1)))
+        return builder.if_else(builder.icmp_unsigned("<", self.first, starts), likely=True)
 
     def columns(self) -> ir.Value:
         builder = self.emit.builder
@@ -195,6 +200,22 @@ class _Span:
         return self._masked("load", self.padded.llvm, self.address(row), INT32(1), self.within(), repeated)
 
 
+def _picked(emit: Emitter, span: ir.Value, dtype: NumbaType, x: Columns) -> ir.Value:
+    """The columns' values among those of their span, as float32."""
+    builder = emit.builder
+    lanes = len(x.offsets)
+    together = min(math.gcd(*x.offsets), 32 // dtype.bitwidth)
+    if together <= 1:
+        return emit.convert(emit.shuffle(span, list(x.offsets)), Vector(dtype, lanes), x.floats)
+    # Each wanted integer is the low part of a wider one. Shifts get it out faster than shuffles do.
+    wider = Vector(types.Integer.from_bitwidth(together * dtype.bitwidth, dtype.signed), lanes)
+    words = builder.bitcast(span, ir.VectorType(wider.llvm.element, span.type.count // together))
+    words = emit.shuffle(words, [offset // together for offset in x.offsets])
+    spare_bits = wider.llvm((together - 1) * dtype.bitwidth)
+    shift_back = builder.ashr if dtype.signed else builder.lshr
+    return emit.convert(shift_back(builder.shl(words, spare_bits), spare_bits), wider, x.floats)
+
+
 def _read_planes(emit: Emitter, count: int) -> list[ir.Value]:
     builder = emit.builder
     x = emit.kinds[2]
@@ -204,18 +225,17 @@ def _read_planes(emit: Emitter, count: int) -> list[ir.Value]:
     if span.lanes.lanes == 1:
         column = _clamped(builder, span.first, span.width)
         values = [emit.splat(builder.load(builder.gep(row, [column])), 1) for row in rows]
-    else:
-        slots = [emit.stack_slot(span.padded.llvm) for _ in rows]
-        with span.inside_or_edge() as (inside, edge):
-            with inside:
-                for row, slot in zip(rows, slots, strict=True):
-                    span.prefetch(row)
-                    builder.store(builder.load(span.address(row), align=1), slot)
-            with edge:
-                for row, slot in zip(rows, slots, strict=True):
-                    builder.store(span.edge_values(row), slot)
-        values = [emit.shuffle(builder.load(slot), list(x.offsets)) for slot in slots]
-    return [emit.convert(value, span.lanes, x.floats) for value in values]
+        return [emit.convert(value, span.lanes, x.floats) for value in values]
+    slots = [emit.stack_slot(span.padded.llvm) for _ in rows]
+    with span.inside_or_edge() as (inside, edge):
+        with inside:
+            for row, slot in zip(rows, slots, strict=True):
+                span.prefetch(row)
+                builder.store(builder.load(span.address(row), align=1), slot)
+        with edge:
+            for row, slot in zip(rows, slots, strict=True):
+                builder.store(span.edge_values(row), slot)
+    return [_picked(emit, builder.load(slot), span.padded.dtype, x) for slot in slots]
 
 
 @primitive

@@ -67,6 +67,13 @@ def bit_count(vector: Lanes) -> Lanes:
 
 
 @primitive
+def interleaved(first: Lanes, _second: Lanes) -> Lanes:
+    """A vector of twice the lanes, which takes one from each in turn."""
+    order = [lane + side * first.lanes for lane in range(first.lanes) for side in range(2)]
+    return Vector(first.dtype, 2 * first.lanes), lambda emit: emit.shuffle(emit.values[0], order, emit.values[1])
+
+
+@primitive
 def total(vector: Lanes) -> Lanes:
     """The sum of all lanes, in their own integer type."""
     return vector.dtype, lambda emit: emit.intrinsic("vector.reduce.add", vector.llvm.element, emit.values[0])

@@ -15,12 +15,14 @@ from ...kernels.runtime.cpu import CpuKernel
 from ...kernels.runtime.threads import thread_count
 from ...kernels.simd.arrays import CuePlanes, CurvePlanes, Images
 from ...kernels.simd.transposition import transpose
-from ..profile import LEAD_IN_ROWS, JumpPenalties, Profile, SearchedGroups, band_rows, jump_penalties
+from ..profile import LEAD_IN_ROWS, Profile, SearchedGroups, band_rows
 from .census_transform import (
     CensusOffsets,
+    Jumps,
     census_transform,
+    combine_bytes,
     copy_codes,
-    copy_jump_penalties,
+    find_jump_penalties,
     mark_outside,
     transpose_to_columns,
 )
@@ -46,10 +48,11 @@ from .winner_takes_all import (
 
 
 class _Inputs(NamedTuple):
-    left: Images  # or their codes, N x CODE_BYTES x H x W
+    image: Images
+    left: Images  # the views again, or their codes, N x CODE_BYTES x H x W
     right: Images
     census_offsets: CensusOffsets
-    jump_penalties: JumpPenalties
+    jumps: Jumps
     band_rows: int
     searched: SearchedGroups
 
@@ -92,7 +95,8 @@ def _band_kernel(axes: int, encoded: bool, with_curve: bool) -> CpuKernel:
             for side in range(2):
                 view = inputs.right[n] if side else inputs.left[n]
                 load_view(memory, layout, band, view, inputs.census_offsets, side * CODE_BYTES)
-            copy_jump_penalties(memory, layout, band, inputs.jump_penalties[n])
+                combine_bytes(memory, layout, band, side * CODE_BYTES)
+            find_jump_penalties(memory, layout, band, inputs.image[n], inputs.jumps)
             transpose_to_columns(memory, layout, band)
             mark_outside(memory, layout)
             reset_right_keys(words, layout)
@@ -158,8 +162,8 @@ def fill_planes(
         left.new_empty(workers, layout.tiles, runs_length(count), dtype=torch.int32),
     )
     offsets = _census_offsets(profile, layout.row_pitch)
-    jumps = jump_penalties(profile, left)
-    inputs = _Inputs(views[0].contiguous(), views[1].contiguous(), offsets, jumps, rows, searched)
+    jumps = Jumps(profile.axes, profile.jump_penalty, profile.edge_discount, profile.edge_jump_penalty)
+    inputs = _Inputs(left.contiguous(), views[0].contiguous(), views[1].contiguous(), offsets, jumps, rows, searched)
     search = Search(first, count, profile.outside_cost, profile.step_penalty)
     kernel = _band_kernel(profile.axes, views[0].ndim == 4, with_curve)
     kernel(jobs, inputs, search, layout, scratch, _Outputs(cues, curve))

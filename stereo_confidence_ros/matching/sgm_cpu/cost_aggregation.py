@@ -13,7 +13,6 @@ from ...kernels.simd import wide
 from ...kernels.simd.vector import Lanes, filled, minimum, where
 from .layout import (
     BUFFERED_ROWS,
-    CODE_BYTES,
     COLUMN_PITCH,
     JUMP_PENALTY,
     LANES,
@@ -63,8 +62,7 @@ class _Slices(NamedTuple):
 
     addend: int
     sums: int
-    costs: int  # the matching costs are read here if they are known, and are otherwise computed and stored here
-    costs_known: bool
+    costs: int
     cost_weight: int
 
 
@@ -76,39 +74,54 @@ def _present(offset: int) -> int:
 
 @inlined
 def _hamming_distance(memory: Bytes, code: tuple[Lanes, ...], other: int, byte_pitch: int) -> Lanes:
-    cost = filled(code[0], 0)
-    for byte in range(CODE_BYTES):
-        cost += wide.bit_count(code[byte] ^ wide.load(memory, other + byte * byte_pitch, cost))
-    return cost
+    """Both codes went through `combine_bytes`. So a carry-save adder needs two operations, and saves one count."""
+    odd = code[0] ^ wide.load(memory, other, code[0])
+    second_differs = code[1] ^ wide.load(memory, other + byte_pitch, odd)
+    third_differs = code[2] ^ wide.load(memory, other + 2 * byte_pitch, odd)
+    carry = odd ^ (second_differs | third_differs)
+    return wide.bit_count(odd) + 2 * wide.bit_count(carry)
 
 
 @inlined
-def _matching_cost(
+def _cost_near_edge(
     memory: Bytes, layout: Layout, search: Search, pixels: _Pixels, code: tuple[Lanes, ...], disparity: int
 ) -> Lanes:
     column = pixels.x - search.first - disparity
-    if np.uintp(column) < np.uintp(max(layout.width - pixels.span, 0)):  # a negative column becomes a large one
-        return _hamming_distance(memory, code, pixels.right_codes + column * pixels.x_pitch, pixels.byte_pitch)
-    if pixels.span == 0:
+    if not -pixels.span <= column < layout.width:
         return filled(code[0], search.outside_cost)
-    column = min(max(column, -LANES), layout.width)
-    outside = wide.load(memory, layout.outside + LANES + column, code[0]) > 0
     cost = _hamming_distance(memory, code, pixels.right_codes + column * pixels.x_pitch, pixels.byte_pitch)
+    if pixels.span == 0:
+        return cost
+    outside = wide.load(memory, layout.outside + LANES + column, code[0]) > 0
     return where(outside, search.outside_cost, cost)
 
 
 @inlined
-def _advance(
-    memory: Bytes, layout: Layout, search: Search, runs: Runs, pixels: _Pixels, state: _State, jump: Lanes,
-    slices: _Slices,
-) -> None:  # fmt: skip
-    """One step of SGM's recurrence. `jump` is P2."""
-    like = jump
+def _match(memory: Bytes, layout: Layout, search: Search, runs: Runs, pixels: _Pixels, costs: int) -> None:
+    """Fills a slice with matching costs. Within `_advance`, this would run out of registers."""
+    like = wide.counting(np.uint8, LANES)
     code = (
         wide.load(memory, pixels.left_code, like),
         wide.load(memory, pixels.left_code + pixels.byte_pitch, like),
         wide.load(memory, pixels.left_code + 2 * pixels.byte_pitch, like),
     )
+    for run in range(run_count(runs)):
+        start, stop = run_bounds(runs, run)
+        lowest_column = pixels.x - search.first - (stop - 1)
+        if lowest_column >= 0 and pixels.x - search.first - start + pixels.span < layout.width:
+            for disparity in range(start, stop):
+                other = pixels.right_codes + (pixels.x - search.first - disparity) * pixels.x_pitch
+                wide.store(memory, costs + disparity * LANES, _hamming_distance(memory, code, other, pixels.byte_pitch))
+        else:
+            for disparity in range(start, stop):
+                cost = _cost_near_edge(memory, layout, search, pixels, code, disparity)
+                wide.store(memory, costs + disparity * LANES, cost)
+
+
+@inlined
+def _advance(memory: Bytes, search: Search, runs: Runs, state: _State, jump: Lanes, slices: _Slices) -> None:
+    """One step of SGM's recurrence. `jump` is P2."""
+    like = jump
     unreachable = filled(like, UNREACHABLE)
     lowest_before = wide.load(memory, state.before + (search.disparities + 1) * state.pitch, like)
     lowest = unreachable
@@ -118,13 +131,7 @@ def _advance(
         below = unreachable
         here = wide.load(memory, state.before + start * state.pitch, like)
         for disparity in range(start, stop):
-            if slices.costs_known:
-                cost = wide.load(memory, slices.costs + disparity * LANES, like)
-            else:
-                cost = _matching_cost(memory, layout, search, pixels, code, disparity)
-            if not slices.costs_known and slices.costs != ABSENT:
-                wide.store(memory, slices.costs + disparity * LANES, cost)
-
+            cost = wide.load(memory, slices.costs + disparity * LANES, like)
             above = wide.load(memory, state.before + (disparity + 1) * state.pitch, like)
             stepped = wide.saturating_add(minimum(below, above), search.step_penalty)
             penalty = minimum(minimum(here, stepped) - lowest_before, jump)
@@ -148,14 +155,16 @@ def leave_tile(memory: Bytes, search: Search, runs: Runs, state: int) -> None:
 
 
 @inlined
-def _advance_to_column(
-    memory: Bytes, layout: Layout, search: Search, runs: Runs, x: int, edge: int, state: _State, slices: _Slices
-) -> None:
-    """The step crosses the left edge of the column `edge`."""
+def _match_column(memory: Bytes, layout: Layout, search: Search, runs: Runs, x: int, costs: int) -> None:
     left_code = column_offset(layout, LEFT_CODE, x)
     pixels = _Pixels(x, 0, left_code, column_offset(layout, RIGHT_CODE, 0), COLUMN_PITCH, LANES)
-    jump = wide.load(memory, column_offset(layout, JUMP_PENALTY, edge), wide.counting(np.uint8, LANES))
-    _advance(memory, layout, search, runs, pixels, state, jump, slices)
+    _match(memory, layout, search, runs, pixels, costs)
+
+
+@inlined
+def _jump_at(memory: Bytes, layout: Layout, x: int) -> Lanes:
+    """P2 across the left edge of a column."""
+    return wide.load(memory, column_offset(layout, JUMP_PENALTY, x), wide.counting(np.uint8, LANES))
 
 
 @inlined
@@ -166,7 +175,9 @@ def checkpoint_rightward(memory: Bytes, layout: Layout, search: Search, runs: Ru
     following = checkpoint + layout.slice_pitch
     for x in range(start, min(start + SEGMENT, layout.width)):
         state = _State(following if x > start else checkpoint, following, LANES)
-        _advance_to_column(memory, layout, search, runs, x, x, state, _Slices(ABSENT, ABSENT, ABSENT, False, 0))
+        _match_column(memory, layout, search, runs, x, layout.rightward_costs)
+        slices = _Slices(ABSENT, ABSENT, layout.rightward_costs, 0)
+        _advance(memory, search, runs, state, _jump_at(memory, layout, x), slices)
     if (start + SEGMENT) % LANES == 0:
         leave_tile(memory, search, runs, following)
 
@@ -178,9 +189,9 @@ def aggregate_rightward(memory: Bytes, layout: Layout, search: Search, runs: Run
     checkpoint = layout.checkpoints + segment * layout.slice_pitch
     for x in range(start, min(start + SEGMENT, layout.width)):
         offset = (x - start) * layout.slice_pitch
-        sums = _present(layout.rightward_sums + offset)
-        slices = _Slices(ABSENT, sums, _present(layout.rightward_costs + offset), False, slopes)
-        _advance_to_column(memory, layout, search, runs, x, x, _State(checkpoint, checkpoint, LANES), slices)
+        slices = _Slices(ABSENT, _present(layout.rightward_sums + offset), layout.rightward_costs + offset, slopes)
+        _match_column(memory, layout, search, runs, x, slices.costs)
+        _advance(memory, search, runs, _State(checkpoint, checkpoint, LANES), _jump_at(memory, layout, x), slices)
 
 
 @inlined
@@ -188,8 +199,8 @@ def aggregate_leftward(memory: Bytes, layout: Layout, search: Search, runs: Runs
     """Fills `layout.horizontal_sums` for one column."""
     offset = x % SEGMENT * layout.slice_pitch
     rightward = _present(layout.rightward_sums + offset)
-    slices = _Slices(rightward, _present(layout.horizontal_sums), layout.rightward_costs + offset, True, slopes)
-    _advance_to_column(memory, layout, search, runs, x, x + 1, _State(layout.states, layout.states, LANES), slices)
+    slices = _Slices(rightward, _present(layout.horizontal_sums), layout.rightward_costs + offset, slopes)
+    _advance(memory, search, runs, _State(layout.states, layout.states, LANES), _jump_at(memory, layout, x + 1), slices)
 
 
 @inlined
@@ -216,7 +227,10 @@ def aggregate_vertically(
             # The results of the lead-in are not needed. They go to two slices that are idle now.
             offset = (member * LANES + row - lead_in) * layout.slice_pitch
             sums = _present(layout.vertical_sums + offset if in_band else layout.horizontal_sums)
-            costs = _present(layout.vertical_costs + offset if in_band else layout.rightward_sums)
+            costs = layout.vertical_costs + offset if in_band else layout.rightward_sums
+            visited = upward and in_band
+            if not visited:
+                _match(memory, layout, search, runs, pixels, costs)
             for slope in range(slopes):
                 dx = slope - slopes // 2
                 edge_row = row + 1 if upward else row
@@ -228,11 +242,7 @@ def aggregate_vertically(
                 position += (dx if upward else -dx) * walked
                 state = _State(position, position, layout.state_pitch if slopes > 1 else LANES)
                 weight = 1 if dx == 0 else 0
-                if slope > 0 or (upward and in_band):
-                    _advance(
-                        memory, layout, search, runs, pixels, state, jump, _Slices(sums, sums, costs, True, weight)
-                    )
+                if slope > 0 or visited:
+                    _advance(memory, search, runs, state, jump, _Slices(sums, sums, costs, weight))
                 else:
-                    _advance(
-                        memory, layout, search, runs, pixels, state, jump, _Slices(ABSENT, sums, costs, False, weight)
-                    )
+                    _advance(memory, search, runs, state, jump, _Slices(ABSENT, sums, costs, weight))

@@ -5,9 +5,10 @@ import math
 import torch
 
 from ...kernels.runtime.cuda import launch
-from ..profile import Profile, band_rows, jump_penalties
+from ..profile import Profile, band_rows
 from .census_transform import CENSUS_THREADS, census_kernel
 from .cost_aggregation import PATH_WARPS, Geometry, aggregation_kernel, lines_per_band
+from .jump_penalties import jump_penalties
 from .layout import words_per_lane
 from .winner_takes_all import WINNER_THREADS, winner_kernel
 
