@@ -7,6 +7,7 @@ from stereo_confidence_ros.confidence.plane_fit import (
     GATE_DOWN,
     WEIGHT,
     GatedSum,
+    controls_for,
     fit_planes,
 )
 
@@ -63,3 +64,10 @@ def test_the_gated_sum_and_its_gradients_are_those_of_the_definition():
     torch.testing.assert_close(found, wanted)
     weights = torch.randn_like(wanted)
     torch.testing.assert_close(*(torch.autograd.grad(each, (values, gates), weights) for each in (found, wanted)))
+
+
+def test_controls_give_the_weights_and_gates_that_were_asked_for():
+    disparity = torch.tensor([10.0, 20.0]).view(1, 1, 1, 2)
+    weights = torch.tensor([0.2, 0.8]).view(1, 1, 1, 2)
+    level = fit_planes(disparity, controls_for(weights, torch.full((1, 2, 1, 2), 0.25))).level
+    assert level[0, 0, 0, 0].item() == pytest.approx((0.2 * 10 + 0.8 * 0.25 * 20) / (0.2 + 0.8 * 0.25), abs=1e-3)

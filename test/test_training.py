@@ -128,13 +128,13 @@ def test_two_processes_train_together(command, tmp_path):
     assert load_model("sgm", "mmn", tmp_path / "out").estimator.middle.abs().min() > 0
 
 
-def trained(recipe_text, out, start_from):
+def trained(recipe_text, out, start_from, name="laf_fast"):
     pytest.importorskip("accelerate")
     from stereo_confidence_ros.training.runs import train
 
     (out / "recipe.yaml").write_text(recipe_text)
     (path,) = train(read_recipe(str(out / "recipe.yaml")), [], out, "cpu", start_from)
-    return load_model("sgm", "laf_fast", path)
+    return load_model("sgm", name, path)
 
 
 def test_errors_that_the_right_camera_cannot_see_do_not_train_the_threshold(motorcycle):
@@ -167,6 +167,15 @@ def test_a_threshold_trains_on_a_network_that_stays_as_it_was(tmp_path, models, 
         assert after.thresnet.bias.any()
     else:
         assert 0 < (after.thresnet.network[-1].bias - before.thresnet.network[-1].bias).abs().max() < 0.01
+
+
+def test_a_plane_check_trains_after_a_network_that_stays_as_it_was(tmp_path):
+    recipe = RECIPE.replace("{laf_fast: {}, mmn: {}}", "{laf: {planes: true}}\nfrozen: [network]")
+    after = trained(recipe, tmp_path, weight_format.SHIPPED, "laf").estimator
+    torch.testing.assert_close(after.network.state_dict(), load_model("sgm", "laf").estimator.network.state_dict())
+    assert after.plane_check.network[-1].weight.any()
+    with pytest.raises(StereoError, match="before a plane check"):
+        trained(recipe.replace("planes: true", ""), tmp_path / "logs", weight_format.SHIPPED, "laf")
 
 
 def test_the_default_recipe_suits_the_device_unless_a_run_waits(tmp_path):

@@ -1,17 +1,13 @@
-# The rows of LAF-Net's Tables 1 and 2, on the paper's inputs, at a quarter of its width.
+# The rows of LAF-Net's Table 1, and one with our extra cues. The size and the steps are those of laf_modules.
 matcher: sgm_paper
 models:
-  laf-cost: {width: 16, cues: false, disparity: 0, image: 0}
-  laf-disparity: {width: 16, cues: false, cost: 0, image: 0}
-  laf-cost-disparity: {width: 16, cues: false, image: 0}
-  laf-disparity-colour: {width: 16, cues: false, cost: 0}
-  laf-plain: {width: 16, cues: false, attention: false, scale: false, steps: 1}
-  laf-attention: {width: 16, cues: false, scale: false, steps: 1}
-  laf-scale: {width: 16, cues: false, attention: false, steps: 1}
-  laf-recursion: {width: 16, cues: false, attention: false, scale: false}
-  laf-attention-scale: {width: 16, cues: false, steps: 1}
-  laf-full: {width: 16, cues: false}
-  laf-full-cues: {width: 16}
-schedule: {steps: 300, minutes: 240, learning_rate: 0.012, weight_decay: 0.03}
-supply: {batch: 4, height: 128, width: 384, window: 56, reuse: 8, real_share: 0.35, hopeless_share: 0.02}
+  laf-full: &full {width: 16, cues: false, threshold: fixed}
+  laf-cost: {<<: *full, disparity: 0, image: 0}
+  laf-disparity: {<<: *full, cost: 0, image: 0}
+  laf-cost-disparity: {<<: *full, image: 0}
+  laf-disparity-colour: {<<: *full, cost: 0}
+  laf-full-cues: {<<: *full, cues: true}
+schedule: {steps: 800, minutes: 240, learning_rate: 0.012, weight_decay: 0.03}
+supply: {batch: 4, height: 64, width: 256, window: 48, reuse: 8, match_reuse: 3, real_share: 0.35, hopeless_share: 0.02,
+  widest_range: 64}
 leave_out: [Art, teddy]  # Middlebury 2014 repeats these two
