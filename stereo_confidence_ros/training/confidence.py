@@ -35,8 +35,8 @@ def _new_model(recipe: Recipe, label: str, start_from: Path | None) -> Confidenc
         model = ConfidenceModel(recipe.matcher, name, **switches)
     except (TypeError, ValueError) as error:
         raise StereoError(f"The switches of {label} do not fit that model: {error}") from error
-    freezable = FREEZABLE if getattr(model.estimator, "plane_check", None) else {"estimator": "estimator"}
-    if not set(recipe.frozen) <= set(freezable) or (recipe.frozen and not (earlier and model.thresnet)):
+    freezable = set(FREEZABLE) if switches.get("planes") else {"estimator"}
+    if not set(recipe.frozen) <= freezable or (recipe.frozen and not (earlier and model.thresnet)):
         raise StereoError(
             "A confidence recipe can freeze only `estimator`, or the `network` before a plane check. "
             "That needs --start-from and a ThresNet."
@@ -46,13 +46,14 @@ def _new_model(recipe: Recipe, label: str, start_from: Path | None) -> Confidenc
     if earlier is None:
         return model
     changed = {key for key, value in model.architecture.items() if earlier.architecture.get(key) != value}
-    adds_planes = "planes" in changed and model.architecture["planes"]
-    if not changed <= ({"threshold", "planes"} if adds_planes else {"threshold"}):
+    added = changed & {"planes"} if switches.get("planes") else set()
+    if changed - added - {"threshold"}:
         raise StereoError(f"The weights in {start_from} differ from {label} in {', '.join(sorted(changed))}.")
-    model.estimator.load_state_dict(earlier.estimator.state_dict(), strict=not adds_planes)
+    model.estimator.load_state_dict(earlier.estimator.state_dict(), strict=not added)
     if "threshold" not in changed and not recipe.fresh:
         model.thresnet = earlier.thresnet
-    for part in ("estimator",) if changed == {"threshold"} else recipe.frozen:
+    frozen = ("estimator",) if changed == {"threshold"} else recipe.frozen
+    for part in frozen:
         model.get_submodule(FREEZABLE[part]).requires_grad_(False)
     return model
 
