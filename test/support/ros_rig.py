@@ -30,7 +30,7 @@ WALL = wall()
 RAW = Sample("raw", *PINHOLE.views, camera=WALL.camera)
 ERROR = b"\x02"
 NUMBERS = itertools.count()
-PATIENCE = 180  # a first start compiles; no test depends on speed
+PATIENCE = 420  # a first start compiles; no test depends on speed
 
 
 class Rig:
