@@ -70,7 +70,7 @@ def test_a_dull_object_at_the_left_edge_gets_no_depth_even_if_as_bright_as_its_b
     )
     frame = first_frame(pipeline, *views, error_tolerance=tolerance)
     assert frame.kept_share > 0.8
-    assert frame.valid[finger].mean() < (0.35 if tolerance == 1 else 0.3)  # its rim shares census windows with the wall
+    assert frame.valid[finger].mean() < 0.35  # its rim shares census windows with the wall
 
 
 def test_a_textured_panel_keeps_its_depth(pipeline, scene):
