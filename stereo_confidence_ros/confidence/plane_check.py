@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, pad
 
-from ..networks.layers import blocks, convolutions, output_layer
+from ..networks.layers import correction_network, tensor_softsign
 from . import plane_fit
 from .estimator import COLUMNS, ROWS, TOLERANCES, in_strips
 
@@ -48,10 +48,6 @@ GATES = (
 )
 
 
-def _softsign(values: Tensor, half: float) -> Tensor:
-    return values / (values.abs() + half)
-
-
 def _steps(planes: Tensor) -> Tensor:
     """Nx2xHxW: how much the pixels to the right and below differ, on average over the channels."""
     across = pad(planes.diff(dim=COLUMNS), (0, 1))
@@ -68,9 +64,9 @@ def plane_cues(disparity: Tensor, colour: Tensor, trust: Tensor) -> list[Tensor]
     for gate in GATES:
         fit = plane_fit.fit_planes(disparity, plane_fit.controls_for(weight, gate.between(contrast, step)))
         residual = disparity - fit.plane
-        from_plane = _softsign(residual, 1)
-        from_level = _softsign(disparity - fit.level, 1)
-        cues += [from_plane, from_plane.abs(), _softsign(residual, 4).abs(), from_level.abs(), fit.cues]
+        from_plane = tensor_softsign(residual, 1)
+        from_level = tensor_softsign(disparity - fit.level, 1)
+        cues += [from_plane, from_plane.abs(), tensor_softsign(residual, 4).abs(), from_level.abs(), fit.cues]
     return cues
 
 
@@ -80,13 +76,8 @@ class PlaneCheck(nn.Module):
     def __init__(self, feature_channels: int) -> None:
         super().__init__()
         of_planes = len(GATES) * (RESIDUAL_CUES + plane_fit.CUES)
-        hidden = blocks(convolutions(2 + len(TOLERANCES) + feature_channels + of_planes, WIDTH, (1, 1)))
-        for block in hidden:
-            block.register_module("norm", None)  # a batch has too few scenes to normalise over
-        last = output_layer(WIDTH, len(TOLERANCES))
-        for parameter in last.parameters():
-            nn.init.zeros_(parameter)
-        self.network = nn.Sequential(*hidden, last)
+        inputs = 2 + len(TOLERANCES) + feature_channels + of_planes
+        self.network = correction_network(inputs, WIDTH, len(TOLERANCES))
 
     def _correct(self, inputs: list[Tensor]) -> Tensor:
         logits, disparity, colour, *features = inputs

@@ -12,7 +12,7 @@ from ..kernels.simd.pixels import read, write
 from ..kernels.simd.stage import Stage, softsign
 from ..kernels.simd.vector import Lanes, filled
 from ..matching import Match
-from ..networks.layers import Convolution, blocks
+from ..networks.layers import Convolution, blocks, correction_network, tensor_softsign
 from .estimator import TOLERANCES
 from .frame_statistics import STATISTICS, frame_statistics
 
@@ -37,20 +37,14 @@ class FrameThresNet(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        last = Convolution(HIDDEN, 2 * len(TOLERANCES), 1)
-        for parameter in last.parameters():
-            nn.init.zeros_(parameter)  # it starts as the identity
-        hidden = blocks([Convolution(STATISTICS, HIDDEN, 1), Convolution(HIDDEN, HIDDEN, 1)])
-        for block in hidden:
-            block.register_module("norm", None)  # a batch has too few frames to normalise over
-        self.network = nn.Sequential(*hidden, last)
+        self.network = correction_network(STATISTICS, HIDDEN, 2 * len(TOLERANCES))  # it starts as the identity
 
     def forward(self, match: Match, disparity: Tensor, logit: Tensor, tolerance: int) -> Tensor:
         """NxHxW to NxHxW, for one index into TOLERANCES."""
         outputs = self.network(frame_statistics(match, disparity, logit)).float().contiguous()
         if outputs.requires_grad:
             steepness = outputs[:, 2 * tolerance + 1]
-            return (1 + steepness / (steepness.abs() + 2)) * (logit - outputs[:, 2 * tolerance])
+            return (1 + tensor_softsign(steepness, 2)) * (logit - outputs[:, 2 * tolerance])
         out = torch.empty_like(logit)
         _recalibrate(out, logit, outputs, tolerance, out)
         return out

@@ -64,6 +64,22 @@ def output_layer(inputs: int, outputs: int) -> Convolution:
     return layer
 
 
+def correction_network(inputs: int, width: int, outputs: int) -> nn.Sequential:
+    """Three 1x1 layers whose outputs start at zero. There is no batch norm, as a batch has too few scenes for it."""
+    last = Convolution(width, outputs, 1)
+    for parameter in last.parameters():
+        nn.init.zeros_(parameter)
+    hidden = blocks(convolutions(inputs, width, (1, 1)))
+    for block in hidden:
+        block.register_module("norm", None)
+    return nn.Sequential(*hidden, last)
+
+
+def tensor_softsign(values: Tensor, half: float) -> Tensor:
+    """The stages' `softsign`, for tensors."""
+    return values / (values.abs() + half)
+
+
 class Fusable(nn.Module):
     """A module that runs several of its layers in one stage, once `prepare_for_inference` has called `fuse`."""
 

@@ -1,6 +1,6 @@
 """3x3 convolutions with Winograd's F(2, 3) along the rows: four products give two pixels, in place of six.
 
-A lane holds a pair of neighbouring pixels. Every load is aligned, which saves about as much time as the products do.
+A lane holds a pair of neighbouring pixels. So every load in the inner loop is aligned.
 """
 
 from functools import lru_cache
@@ -120,6 +120,6 @@ class WinogradConvolution(PlanarConvolution):
 
 
 def cpu_convolution(layer: nn.Conv2d, relu: bool) -> PlanarConvolution:
-    """The fastest form of the layer. The 16-bit floats have too few digits for Winograd's differences."""
+    """The fastest form of the layer. Winograd's form rounds more, and was measured only in fixed point."""
     suits_winograd = FIXED_POINT and layer.kernel_size[0] == SIZE and layer.stride[0] == 1
     return (WinogradConvolution if suits_winograd else PlanarConvolution)(layer, relu)
