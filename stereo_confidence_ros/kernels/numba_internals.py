@@ -7,6 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, serialize
 from numba.core.ccallback import CFunc
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -25,10 +27,37 @@ Rule = Callable[..., Any]
 # The files that shape every kernel, although no kernel names them: this one, and those that define operators.
 LANGUAGE_FILES = {__file__}
 
+
+class _HelperLibrary(JITCodeLibrary):
+    """The code of a helper, which only runs as a part of its callers.
+
+    Numba would optimise it and make machine code for it, and do so again for each helper that calls it.
+    """
+
+    def _optimize_final_module(self) -> None:
+        """Left to the kernel that the helper ends up in."""
+
+    def _finalize_specific(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # makes the copy that callers get
+        for function in self.get_defined_functions():
+            function.linkage = "available_externally"  # LLVM makes no machine code for these
+        super()._finalize_specific()
+
+
+class _HelperCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+def helper(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Marks a function that only compiled functions call. It is compiled with these options of `numba.njit`."""
+    return register_jitable(pipeline_class=_HelperCompiler, no_cfunc_wrapper=True, **options)
+
+
 # Marks a helper that kernels call. Reference counts on arrays would cost more than the work itself.
-inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = register_jitable(
-    forceinline=True, _nrt=False, error_model="numpy"
-)
+inlined = helper(forceinline=True, _nrt=False, error_model="numpy")
 
 
 class Call:

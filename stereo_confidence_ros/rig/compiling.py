@@ -6,12 +6,14 @@ from typing import Annotated, Any
 
 import numba
 
+from ..kernels.numba_internals import helper
 from ..kernels.runtime.jit import cached
 
 View = Annotated[Any, "uint8", "H W"]
 
 # Sums may be reordered so that they vectorise, but NaN keeps its meaning.
-_compile = partial(numba.njit, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+_compile = partial(numba.njit, nogil=True, **_OPTIONS)
 
 
 def host_function(function: Callable[..., Any]) -> Any:
@@ -21,4 +23,4 @@ def host_function(function: Callable[..., Any]) -> Any:
 
 def host_helper(function: Callable[..., Any]) -> Any:
     """For a function that only other compiled functions call."""
-    return _compile(function)
+    return helper(**_OPTIONS)(function)
