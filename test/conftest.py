@@ -5,6 +5,7 @@ from pathlib import Path
 import drive
 import numpy as np
 import pytest
+import torch
 import walls
 from hypothesis import settings
 
@@ -25,6 +26,17 @@ def own_noise(request):
     state = np.random.default_rng(zlib.crc32(request.node.nodeid.encode())).bit_generator.state
     drive.NOISE.bit_generator.state = state
     walls.NOISE.bit_generator.state = state
+
+
+@pytest.fixture(scope="module")
+def one_thread():
+    """For tests that mostly run PyTorch. Its threads wait for each other, which is slow while other tests run."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")
+        yield
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture(scope="session")

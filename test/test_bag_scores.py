@@ -22,6 +22,8 @@ from stereo_confidence_ros.evaluation.evaluate import evaluate_all, halved
 from stereo_confidence_ros.streams import messages
 from stereo_confidence_ros.streams.truth import from_points
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 pytest.importorskip("matplotlib")
 
 LIDAR_TO_OPTICAL = (0.5, -0.5, 0.5, 0.5)  # x forward, y left, z up

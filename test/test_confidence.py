@@ -20,6 +20,8 @@ from stereo_confidence_ros.matching import Needs, load_matcher
 from stereo_confidence_ros.matching import match as planes
 from stereo_confidence_ros.networks.layers import prepare_for_inference
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 NO_MASK = torch.empty(0, 0, 0, dtype=torch.uint8)
 
 

@@ -12,6 +12,8 @@ from stereo_confidence_ros.matching.learned.networks import MATCHER_NETWORKS
 from stereo_confidence_ros.networks import weight_format
 from stereo_confidence_ros.networks.backbones import BACKBONES
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 TINY = {"depths": [1, 1, 1, 1], "widths": [8, 8, 8, 8], "channels": 8, "width": 4, "hourglasses": 2}
 CPU = torch.device("cpu")
 

@@ -20,6 +20,8 @@ from stereo_confidence_ros.mono.networks import MonoNet, RefineNet
 from stereo_confidence_ros.networks.backbones import BACKBONES
 from stereo_confidence_ros.training.mono_samples import DEPTH, WEIGHT, MonoSample, pseudo_labels
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 @pytest.fixture(scope="module")
 def weights(tmp_path_factory):

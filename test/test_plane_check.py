@@ -8,6 +8,8 @@ from stereo_confidence_ros.confidence.estimator import COLUMNS, ROWS, TOLERANCES
 from stereo_confidence_ros.confidence.plane_check import PlaneCheck, plane_cues
 from stereo_confidence_ros.evaluation.metrics import sparsification
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 @pytest.mark.parametrize("axis", [ROWS, COLUMNS])
 def test_strips_with_enough_overlap_give_the_whole_images_result(axis):

@@ -13,6 +13,8 @@ from stereo_confidence_ros.confidence import load_model
 from stereo_confidence_ros.networks import weight_format
 from stereo_confidence_ros.training.recipe import read_recipe
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 RELEASED = Path(__file__).parent / "support" / "release_0_1_0"
 
 

@@ -8,6 +8,8 @@ from stereo_confidence_ros.cli.main import main
 from stereo_confidence_ros.networks import weight_format
 from stereo_confidence_ros.training.recipe import read_stages, rescheduled
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 RECIPE = """
 matcher: sgm
 models: {mmn: {}}

@@ -21,6 +21,8 @@ from stereo_confidence_ros.training.optimiser import Optimiser
 from stereo_confidence_ros.training.recipe import SHIPPED, Recipe, Schedule, Supply, read_recipe, read_stages
 from stereo_confidence_ros.training.steps import layout_of
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 RECIPE = """
 matcher: sgm
 models: {laf_fast: {}, mmn: {}}

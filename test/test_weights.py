@@ -14,6 +14,8 @@ from stereo_confidence_ros.settings import MEASURES
 from stereo_confidence_ros.training.recipe import SHIPPED as RECIPES
 from stereo_confidence_ros.training.recipe import Supply, read_stages
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 FILES = sorted(weight_format.SHIPPED.glob("*.safetensors"))
 DEFAULT = weight_format.SHIPPED / "sgm.laf_fast.safetensors"
 
