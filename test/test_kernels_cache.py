@@ -9,9 +9,10 @@ from functools import partial
 import numba
 import pytest
 import torch
+from numba.core import event
 
 from stereo_confidence_ros.kernels.runtime.fingerprint import fingerprint
-from stereo_confidence_ros.kernels.runtime.jit import cached
+from stereo_confidence_ros.kernels.runtime.jit import cached, inlined
 from stereo_confidence_ros.kernels.simd.pixels import column_numbers, first_column, write
 from stereo_confidence_ros.kernels.simd.stage import Stage
 
@@ -205,3 +206,17 @@ sys.exit("compiled " + passes.buffer[0][1].data["qualname"] if passes.buffer els
     subprocess.run([sys.executable, "-c", program], capture_output=True, check=False)
     second = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
     assert second.returncode == 0, second.stderr
+
+
+def test_a_helper_becomes_machine_code_only_in_its_caller():
+    @inlined
+    def scaled(value):
+        return 12345 * value
+
+    caller = numba.njit(lambda value: scaled(value))
+    with event.install_recorder("numba:compile") as compilations:
+        assert caller(2) == 24690
+    dispatchers = {each.data["dispatcher"] for _, each in compilations.buffer}
+    (helper,) = (each for each in dispatchers if each.py_func is scaled)
+    assert "12345" in caller.inspect_asm(caller.signatures[0])
+    assert "12345" not in helper.inspect_asm(helper.signatures[0])
