@@ -24,11 +24,11 @@ from .matching.beyond import wide_range_disparity
 from .matching.evidence import clear_disparity
 from .matching.scaling import downsample, scaled_search, upsample, upsample_disparity
 from .networks.layers import prepare_for_inference
-from .rig.alignment import Aligner, Alignment
+from .rig.alignment import Aligner
 from .rig.coverage import sample_rejection
 from .rig.masks import ImageBounds, exclude_unseen, image_bounds
 from .rig.matrices import inverse_of, product
-from .rig.monitor import RigMonitor
+from .rig.monitor import Inspection, RigMonitor
 from .rig.warp import warp_parameters, warp_view
 from .settings import FIXED_SETTINGS, Settings
 
@@ -135,7 +135,7 @@ class StereoPipeline:
             colour = [left] if self.model.estimator.needs.colour and left.ndim == 3 else []
 
             aligner = stream.aligner
-            alignments: list[Alignment] = []
+            inspections: list[Inspection] = []
 
             def run(meanwhile: Meanwhile = None) -> dict[str, np.ndarray]:
                 inputs = _device_inputs(*views, product(inverse_of(applied), aligner.homography), aligner.caution)
@@ -144,8 +144,8 @@ class StereoPipeline:
             def correction_holds() -> bool:
                 homography = aligner.homography
                 caution = aligner.caution
-                alignments.append(aligner.align(*views, camera, self.settings, applied))
-                stream.monitor.look_at(alignments[0])
+                alignment = aligner.align(*views, camera, self.settings, applied)
+                inspections.append(stream.monitor.inspect(alignment))
                 return aligner.caution == caution and np.array_equal(aligner.homography, homography)
 
             # The correction seldom changes, so the work begins with the last one while one thread checks it.
@@ -153,7 +153,7 @@ class StereoPipeline:
             threshold, kept, wrong = arrays.pop("figures").tolist()
             samples = arrays.pop("samples")
             frame = Frame(threshold, kept / views[0].size, wrong / max(kept, 1), **arrays)  # type: ignore[arg-type]
-            return stream.monitor.judge(frame, alignments[0], samples, self.settings)
+            return stream.monitor.judge(frame, inspections[0], samples, self.settings)
 
     @torch.inference_mode()
     def _process(self, inputs: list[Tensor], camera: StereoCamera | None, outputs: frozenset[str]) -> dict[str, Tensor]:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -110,6 +111,14 @@ class _RangeProbes:
         return [Finding("too_near", message, len(near) >= ALL_TOO_NEAR_SHARE * len(disparities))]
 
 
+class Inspection(NamedTuple):
+    """What a pair shows before it is matched."""
+
+    alignment: Alignment
+    thumbnails: list[np.ndarray]
+    frozen: list[Finding]
+
+
 class RigMonitor:
     """Watches one stream of pairs. A healthy frame costs two thumbnails and, now and then, a few probes."""
 
@@ -117,21 +126,20 @@ class RigMonitor:
         self._counter = _RepeatCounter()
         self._probes = _RangeProbes()
         self._coverage = CoverageWatch()
-        self._thumbnails: list[np.ndarray] = []
-        self._frozen: list[Finding] = []
         self._frames = 0
         self._last_share = 2.0  # so that the first frame counts as a sudden fall
 
-    def look_at(self, alignment: Alignment) -> None:
-        """The work that needs no result of the pair, so that it can run beside the matcher. `judge` must follow."""
-        self._thumbnails = [thumbnail_of(alignment.pair.left), thumbnail_of(alignment.pair.right)]
-        self._frozen = self._counter.frozen_views(self._thumbnails)
+    def inspect(self, alignment: Alignment) -> Inspection:
+        """The work that needs no result of the pair, so that it can run beside the matcher."""
+        thumbnails = [thumbnail_of(alignment.pair.left), thumbnail_of(alignment.pair.right)]
+        return Inspection(alignment, thumbnails, self._counter.frozen_views(thumbnails))
 
-    def judge(self, frame: Frame, alignment: Alignment, samples: np.ndarray, settings: Settings) -> Frame:
+    def judge(self, frame: Frame, inspection: Inspection, samples: np.ndarray, settings: Settings) -> Frame:
         """The frame with its health, and with nothing kept if the rig is blind. `samples` are of its rejections."""
+        alignment = inspection.alignment
         coverage = self._coverage.judge(samples, settings)
         share = frame.kept_share / coverage.unmasked_share
-        findings = self._frozen + (_blank_views(self._thumbnails) if share < TROUBLE_SHARE else [])
+        findings = inspection.frozen + (_blank_views(inspection.thumbnails) if share < TROUBLE_SHARE else [])
         if not findings:
             findings = [*self._range_findings(alignment, share), *alignment.findings]
         if share < BLIND_SHARE and not any(finding.blind for finding in findings):
