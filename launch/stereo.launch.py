@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import List  # noqa: UP035 - launch_ros does not accept list[str] in every distribution
 
-from ament_index_python.packages import get_package_share_directory
+from ament_index_python.packages import get_package_share_directory, get_packages_with_prefixes
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch.logging import get_logger
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from launch import LaunchDescription
+from stereo_confidence_ros.errors import StereoError
 from stereo_confidence_ros.files.launch_arguments import SETTINGS, flag, node_parameters
 from stereo_confidence_ros.settings import rule_of
 
@@ -61,6 +62,9 @@ def nodes(context):
     )
     if not flag("rviz", given["rviz"]):
         return [stereo_node]
+    # If launch fails while a node is starting, it leaves that node running. So all checks come first.
+    if "rviz2" not in get_packages_with_prefixes():
+        raise StereoError("RViz is not installed. Install the package rviz2, or pass rviz:=false.")
     layout = Path(get_package_share_directory(PACKAGE)) / "config" / "stereo.rviz"
     rviz = Node(
         package="rviz2",

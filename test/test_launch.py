@@ -84,10 +84,24 @@ def test_stereo_launch_passes_on_calibration_files_and_the_baseline(tmp_path):
 
 def test_demo_launch_gives_a_cloud_of_the_motorcycle():
     pytest.importorskip("skimage")
-    with running(start=False) as rig, launched(rig, "demo.launch.py", "rviz:=false", "disparity_range:=64", "rate:=5"):
+    with running(start=False) as rig, launched(rig, "demo.launch.py", "rviz:=no", "disparity_range:=64", "rate:=5"):
         rig.listen("points2")
         cloud = rig.until(lambda: rig.received["points2"])[0]
         assert 2 < np.nanmedian(np.frombuffer(cloud.data, "<f4")[2 :: cloud.point_step // 4]) < 4
+
+
+@pytest.mark.parametrize(
+    ("argument", "reason"),
+    [("rate:=fast", "not a valid value for rate"), ("rviz:=maybe", "true or false"), ("rviz:=true", "rviz:=false")],
+)
+def test_a_demo_that_cannot_run_starts_no_node(argument, reason):
+    if argument == "rviz:=true" and "rviz2" in get_packages_with_prefixes():
+        pytest.skip("needs a computer without RViz")
+    command = [*LAUNCH, "demo.launch.py", "rviz:=false", argument]
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1
+    assert reason in result.stdout
+    assert "process started" not in result.stdout
 
 
 @pytest.fixture

@@ -44,7 +44,8 @@ def _paths(text: str) -> list[str]:
     return shlex.split(text)
 
 
-def _parsed(name: str, kind: Any, text: str) -> Any:
+def parsed(name: str, kind: Any, text: str) -> Any:
+    """Reads a launch argument as a value of this type."""
     try:
         if kind is bool:
             return flag(name, text)
@@ -98,7 +99,7 @@ def node_parameters(arguments: Mapping[str, str]) -> NodeParameters:
         namespace = PurePosixPath("/", given.get("ros_namespace", ""), given.get("namespace", ""))
         parameters = _from_file(Path(given["params_file"]), namespace)
     kinds = {field.name: type_of(field) for field in SETTINGS} | {"use_sim_time": bool}
-    values = parameters.values | {name: _parsed(name, kinds[name], given[name]) for name in kinds if name in given}
+    values = parameters.values | {name: parsed(name, kinds[name], given[name]) for name in kinds if name in given}
     # The node would refuse a wrong value too, but the launch file would then start it again and again.
     Settings().changed(values)
     NodeSettings().changed(values)
