@@ -177,7 +177,7 @@ class StereoNode(ManagedNode):
         if pipeline.device_warning:
             problems.append(Problem(Level.WARN, f"running on the CPU: {pipeline.device_warning}"))
         if not self._ready:
-            problems.append(Problem(Level.WARN, "starting: The first start compiles kernels for one to two minutes."))
+            problems.append(Problem(Level.WARN, "starting: The first start compiles kernels for a minute or more."))
         if inputs.gate.dropped > self._stale_reported:
             problems.append(Problem(Level.WARN, "Some stale pairs are dropped, as they arrive later than max_age."))
         self._stale_reported = inputs.gate.dropped
